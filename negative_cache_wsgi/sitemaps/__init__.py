@@ -1,0 +1,1 @@
+"""Reading sitemaps, and the guard that they feed."""
