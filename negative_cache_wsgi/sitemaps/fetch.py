@@ -1,0 +1,208 @@
+"""Get a sitemap's bytes, from a URL or a path, into a temporary file."""
+
+from __future__ import annotations
+
+import re
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, NamedTuple
+from urllib.parse import urlsplit
+
+import xxhash
+
+from negative_cache_wsgi.errors import SitemapError
+from negative_cache_wsgi.sitemaps.parse import MAX_BYTES
+from negative_cache_wsgi.sitemaps.unpack import (
+    CHUNK_BYTES,
+    check_size,
+    limited,
+    read_chunks,
+    unpacked,
+)
+
+if TYPE_CHECKING:
+    from requests import Response
+
+USER_AGENT = "negative-cache-wsgi"
+MAX_REDIRECTS = 10
+
+_SPOOL_BYTES = 1024 * 1024
+_URL_SCHEME = re.compile(r"([a-z][a-z0-9+.-]+):/", re.IGNORECASE)
+
+
+class Missing(SitemapError):
+    """The server answered 404 or 410, or the local file does not exist."""
+
+
+class Download(NamedTuple):
+    """A whole file, at position 0. `url` is where redirects led, or a file:// URL for a path."""
+
+    file: IO[bytes]
+    digest: str
+    etag: str | None
+    modified: str | None
+    url: str
+
+
+class Fetcher:
+    """Fetches one file at a time, over one HTTP session. Times are in seconds."""
+
+    def __init__(
+        self,
+        base_dir: Path,
+        *,
+        connect_timeout: float = 10,
+        read_timeout: float = 60,
+        deadline: float = 300,
+        max_bytes: int = MAX_BYTES,
+    ) -> None:
+        # Imported here, so that only a process that walks pays for it.
+        import requests
+
+        from negative_cache_wsgi.sitemaps.deadline import DeadlineAdapter
+
+        self._base_dir = base_dir
+        self._timeouts = (connect_timeout, read_timeout)
+        self._deadline = deadline
+        self._max_bytes = max_bytes
+        self._adapter = DeadlineAdapter()
+        self._session = session = requests.Session()
+        session.mount("http://", self._adapter)
+        session.mount("https://", self._adapter)
+        session.max_redirects = MAX_REDIRECTS
+        session.headers.update({"User-Agent": USER_AGENT, "Accept-Encoding": "gzip"})
+        session.hooks["response"].append(_prepare_redirect)
+
+    def __enter__(self) -> Fetcher:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._session.close()
+
+    @contextmanager
+    def open(
+        self, location: str, etag: str | None, modified: str | None
+    ) -> Iterator[Download | None]:
+        """Yield the file, or None when its server says that the validators still hold."""
+        scheme = match[1].lower() if (match := _URL_SCHEME.match(location)) else None
+        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as file:
+            if scheme in ("http", "https"):
+                yield self._download(location, etag, modified, file)
+            elif scheme == "file":
+                yield self._copy(_path_of(location), file)
+            elif scheme is None:
+                yield self._copy(location, file)
+            else:
+                raise SitemapError("is neither an http(s) URL nor a path")
+
+    def _copy(self, location: str, file: IO[bytes]) -> Download:
+        """Copy a local file, so that the digest is of the very bytes that get parsed."""
+        path = (self._base_dir / location).absolute()
+        try:
+            status = path.stat()
+            if not stat.S_ISREG(status.st_mode):
+                raise SitemapError("is not a regular file")
+            check_size(status.st_size, self._max_bytes)
+            with path.open("rb") as source:
+                digest = self._save(read_chunks(source), file)
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise Missing(f"does not exist (looked for {path})") from error
+        except OSError as error:
+            raise SitemapError(f"could not be read: {error.strerror}") from error
+        except ValueError as error:
+            raise SitemapError("is not a valid path") from error
+        return Download(file, digest, None, None, path.as_uri())
+
+    def _download(
+        self, url: str, etag: str | None, modified: str | None, file: IO[bytes]
+    ) -> Download | None:
+        from urllib3.exceptions import HTTPError
+
+        validators = {"If-None-Match": etag, "If-Modified-Since": modified}
+        headers = {name: value for name, value in validators.items() if value}
+        try:
+            with (
+                self._adapter.deadline(self._deadline),
+                self._session.get(url, headers=headers, timeout=self._timeouts, stream=True) as got,
+            ):
+                if got.status_code == 304 and any(name in got.request.headers for name in headers):
+                    return None
+                if got.status_code != 200:
+                    fault = Missing if got.status_code in (404, 410) else SitemapError
+                    raise fault(f"answered {got.status_code}")
+                digest = self._save(self._body(got), file)
+        except (OSError, HTTPError, ValueError) as error:
+            # Not chained: the libraries' own messages quote the URL, with any password in it.
+            raise SitemapError(_describe(error)) from None
+        return Download(file, digest, got.headers.get("ETag"), _settled_date(got), got.url)
+
+    def _body(self, response: Response) -> Iterator[bytes]:
+        check_size(response.raw.length_remaining or 0, self._max_bytes)
+        chunks = response.raw.stream(CHUNK_BYTES, decode_content=False)
+        # urllib3's own decoder would pass a gzip stream that was cut off.
+        if "gzip" in response.headers.get("Content-Encoding", "").lower():
+            return unpacked(chunks, self._max_bytes)
+        return chunks
+
+    def _save(self, chunks: Iterator[bytes], file: IO[bytes]) -> str:
+        digest = xxhash.xxh3_128()
+        for chunk in limited(chunks, self._max_bytes):
+            digest.update(chunk)
+            file.write(chunk)
+        file.seek(0)
+        return digest.hexdigest()
+
+
+def _path_of(file_url: str) -> str:
+    from urllib.request import url2pathname
+
+    local = re.fullmatch(r"file:(?://(?:localhost)?)?(/(?!/).*)", file_url, re.IGNORECASE)
+    if not local:
+        raise SitemapError("is a file URL with a host; write it as file:///path")
+    return url2pathname(local[1])
+
+
+def _prepare_redirect(response: Response, **_: object) -> None:
+    if not response.is_redirect:
+        return
+    # requests would read the redirect's body into memory, however long it is.
+    response.close()
+    if urlsplit(response.headers["Location"]).scheme not in ("", "http", "https"):
+        raise SitemapError("redirects to a URL that is not http(s)")
+    # The redirect may lead to another file than last time, and an older one.
+    response.request.headers.pop("If-Modified-Since", None)
+
+
+def _settled_date(response: Response) -> str | None:
+    """Last-Modified, unless the file could change again without that date changing."""
+    from werkzeug.http import parse_date
+
+    header = response.headers.get("Last-Modified")
+    modified, now = parse_date(header), parse_date(response.headers.get("Date"))
+    if modified and now and now - modified > timedelta(seconds=1) and not response.history:
+        return header
+    return None
+
+
+def _describe(error: BaseException) -> str:
+    from http.client import IncompleteRead
+
+    from requests import TooManyRedirects
+
+    causes = [error]
+    while cause := causes[-1].__cause__ or causes[-1].__context__:
+        causes.append(cause)
+    if isinstance(error, TooManyRedirects):
+        return f"redirects more than {MAX_REDIRECTS} times"
+    if any(isinstance(cause, TimeoutError) for cause in causes):
+        return "timed out"
+    if any(isinstance(cause, IncompleteRead) for cause in causes):
+        return "was cut off before its end"
+    for cause in causes:
+        if isinstance(cause, OSError) and cause.strerror:
+            return f"could not be fetched: {cause.strerror}"
+    return f"could not be fetched: {type(causes[-1]).__name__}"

@@ -1,0 +1,58 @@
+"""The formats with one item on a line: text sitemaps and robots.txt."""
+
+import re
+from collections.abc import Iterator
+
+from negative_cache_wsgi.errors import SitemapError
+from negative_cache_wsgi.sitemaps.batch import Batch
+
+MAX_LINE_BYTES = 64 * 1024
+
+_URL = re.compile(rb"(https?:/)?/[^\0- ]*(?: +(?!https?://)[^\0- ]+)*", re.IGNORECASE)
+_ROBOTS_RULE = re.compile(
+    rb"(sitemap|user-agent|allow|disallow|crawl-delay|host)\s*:([^#]*)", re.IGNORECASE
+)
+# A heading can be skipped. A line that may hold a URL cannot: its page would go unguarded.
+_MAY_HOLD_URL = re.compile(rb"https?:|^<|^[\w.-]+\.\w+(?::\d+)?/", re.IGNORECASE)
+
+
+def parse_text(chunks: Iterator[bytes]) -> Iterator[Batch]:
+    is_robots = has_children = has_absolute_url = False
+    for lines in _lines(chunks):
+        batch = Batch([], [])
+        for line in lines:
+            if url := _URL.fullmatch(line):
+                has_absolute_url = has_absolute_url or bool(url[1])
+                batch.pages.append(line.decode().strip())
+            elif rule := _ROBOTS_RULE.match(line):
+                is_robots = True
+                if rule[1].lower() == b"sitemap" and (child := rule[2].decode().strip()):
+                    has_children = True
+                    batch.children.append(child)
+            elif not (is_robots or line.startswith(b"#")) and _MAY_HOLD_URL.search(line):
+                raise SitemapError(
+                    "is neither XML nor text with one full URL on each line: "
+                    f"it has the line {_excerpt(line)!r}"
+                )
+        yield batch
+    if is_robots and not has_children:
+        raise SitemapError("is a robots.txt with no Sitemap line; add one, or name the sitemap")
+    if not is_robots and not has_absolute_url:
+        raise SitemapError("is not a sitemap: it has no http(s) URL in it")
+
+
+def _lines(chunks: Iterator[bytes]) -> Iterator[Iterator[bytes]]:
+    """For each chunk, the lines that end in it: stripped, and without the blank ones."""
+    unfinished = b""
+    for chunk in chunks:
+        # Files that were joined together keep their byte order marks.
+        lines = (unfinished + chunk).replace(b"\xef\xbb\xbf", b"").replace(b"\r", b"\n")
+        finished, _, unfinished = lines.rpartition(b"\n")
+        if len(unfinished) > MAX_LINE_BYTES:
+            raise SitemapError(f"is not a sitemap: it has a line over {MAX_LINE_BYTES // 1024} KB")
+        yield filter(None, map(bytes.strip, finished.split(b"\n")))
+    yield filter(None, [unfinished.strip()])
+
+
+def _excerpt(line: bytes) -> str:
+    return re.sub(rb"//[^/@]*@", b"//", line)[:80].decode(errors="replace")

@@ -1,0 +1,72 @@
+"""A file's content as a stream of small chunks: out of its gzip layers, and within a limit."""
+
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from typing import IO
+
+from negative_cache_wsgi.errors import SitemapError
+
+CHUNK_BYTES = 32 * 1024
+MAX_GZIP_LAYERS = 3
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS
+
+
+def read_chunks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, CHUNK_BYTES), b"")
+
+
+def peek(chunks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
+    """At least `size` leading bytes, if there are that many, and the whole stream."""
+    head = b""
+    for chunk in chunks:
+        head += chunk
+        if len(head) >= size:
+            break
+    return head, chain([head], chunks)
+
+
+def limited(chunks: Iterator[bytes], max_bytes: int) -> Iterator[bytes]:
+    size = 0
+    for chunk in chunks:
+        size += len(chunk)
+        check_size(size, max_bytes)
+        yield chunk
+
+
+def check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise SitemapError(
+            f"is larger than {max_bytes / 2**20:g} MB; split it into files under a sitemap index"
+        )
+
+
+def unpacked(chunks: Iterator[bytes], max_bytes: int) -> Iterator[bytes]:
+    """The content under any gzip layers. The limit holds for each layer."""
+    for _ in range(MAX_GZIP_LAYERS + 1):
+        head, chunks = peek(limited(chunks, max_bytes), len(_GZIP_MAGIC))
+        if not head.startswith(_GZIP_MAGIC):
+            return chunks
+        chunks = _gunzipped(chunks)
+    raise SitemapError(f"is gzipped more than {MAX_GZIP_LAYERS} times over")
+
+
+def _gunzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    member = zlib.decompressobj(_GZIP_FORMAT)
+    try:
+        for data in chunks:
+            while data:
+                if member.eof:
+                    # Scripts that print a gzip often print a newline after it.
+                    if not (data := data.lstrip(b"\0\t\n\r ")):
+                        break
+                    member = zlib.decompressobj(_GZIP_FORMAT)
+                yield member.decompress(data, CHUNK_BYTES)
+                data = member.unused_data if member.eof else member.unconsumed_tail
+    except zlib.error as error:
+        raise SitemapError("is a damaged gzip file") from error
+    if not member.eof:
+        raise SitemapError("is a gzip file that was cut off")

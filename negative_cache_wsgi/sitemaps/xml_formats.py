@@ -1,0 +1,90 @@
+"""Which elements hold the URLs in XML sitemaps, sitemap indexes, RSS and Atom."""
+
+from collections.abc import Callable, Iterable, Iterator
+from xml.etree.ElementTree import Element
+
+from negative_cache_wsgi.errors import SitemapError
+from negative_cache_wsgi.sitemaps.batch import Batch
+from negative_cache_wsgi.sitemaps.xml_stream import HTML_PAGE, XmlStream, local_name
+
+
+def parse_xml(chunks: Iterator[bytes], encoding: str | None) -> Iterator[Batch]:
+    """Read a document in the given encoding, or else in the one that it declares."""
+    stream = XmlStream(encoding, _check_root)
+    has_content = has_urls = False
+    for part in stream.parts(chunks):
+        batch = _READERS[part.tag](stream, part) if len(part) else Batch([], [])
+        has_content = has_content or len(part) > 0 or bool(_own_texts([part]))
+        has_urls = has_urls or any(batch)
+        yield batch
+    if has_content and not has_urls and part.tag in _RECORDS:
+        raise SitemapError(f"has content, but no URL in a <{_RECORDS[part.tag]}>'s <loc>")
+
+
+def _check_root(name: str) -> None:
+    if name in _HTML_ROOTS:
+        raise SitemapError(HTML_PAGE)
+    if name not in _READERS:
+        raise SitemapError(f"is XML with the root <{name[:40]}>, not a sitemap")
+
+
+def _read_urlset(stream: XmlStream, part: Element) -> Batch:
+    for other in stream.find(part, "image", "video", "sitemap"):
+        other[:] = [child for child in other if local_name(child.tag) == "url"]
+    alternates = _alternates(stream.find(part, "link"))
+    return Batch(_locations(stream, part) + alternates, [])
+
+
+def _read_index(stream: XmlStream, part: Element) -> Batch:
+    return Batch([], _locations(stream, part))
+
+
+def _read_feed(stream: XmlStream, part: Element) -> Batch:
+    pages: list[str] = []
+    for item in stream.find(part, "item", "entry"):
+        links = [child for child in item if local_name(child.tag) == "link"]
+        guids = _texts(
+            guid for guid in item.findall("guid") if guid.get("isPermaLink", "").lower() != "false"
+        )
+        # Many feeds have opaque ids that they do not mark as such.
+        permalinks = [guid for guid in guids if guid.lower().startswith(("http://", "https://"))]
+        pages += dict.fromkeys(_texts(links) + _alternates(links) + permalinks)
+    return Batch(pages, [])
+
+
+def _locations(stream: XmlStream, part: Element) -> list[str]:
+    # Some generators leave <loc> out, and write the URL straight into its parent.
+    return _texts(stream.find(part, "loc")) + _own_texts(stream.find(part, _RECORDS[part.tag]))
+
+
+def _alternates(links: Iterable[Element]) -> list[str]:
+    return [
+        url
+        for link in links
+        if "alternate" in link.get("rel", "alternate").lower()
+        and (url := link.get("href", "").strip())
+    ]
+
+
+def _texts(elements: Iterable[Element]) -> list[str]:
+    return [
+        url
+        for element in elements
+        if (text := "".join(element.itertext()) if len(element) else element.text)
+        and (url := text.strip())
+    ]
+
+
+def _own_texts(elements: Iterable[Element]) -> list[str]:
+    return [url for element in elements if (text := element.text) and (url := text.strip())]
+
+
+_READERS: dict[str, Callable[[XmlStream, Element], Batch]] = {
+    "urlset": _read_urlset,
+    "sitemapindex": _read_index,
+    "rss": _read_feed,
+    "rdf": _read_feed,
+    "feed": _read_feed,
+}
+_RECORDS = {"urlset": "url", "sitemapindex": "sitemap"}
+_HTML_ROOTS = {"html", "head", "body", "meta", "title", "script", "div", "h1", "p", "br"}
