@@ -1,5 +1,6 @@
-"""What each sitemap format is read into."""
+"""What the reader of each format gives back: URLs, or the place where it had to stop."""
 
+import re
 from typing import NamedTuple
 
 
@@ -8,3 +9,10 @@ class Batch(NamedTuple):
 
     pages: list[str]
     children: list[str]
+
+
+def excerpt(content: bytes) -> str:
+    """Part of a file, fit for a message: short, quoted, and without a URL's password."""
+    return repr(
+        re.sub(rb"[^/@]*@|(?<=//)[^/@]*$", b"", content[:200])[:80].decode(errors="replace")
+    )

@@ -189,18 +189,19 @@ def _settled_date(response: Response) -> str | None:
 
 
 def _describe(error: BaseException) -> str:
-    from http.client import IncompleteRead
-
-    from requests import TooManyRedirects
+    from requests.exceptions import InvalidURL, TooManyRedirects
+    from urllib3.exceptions import ProtocolError
 
     causes = [error]
     while cause := causes[-1].__cause__ or causes[-1].__context__:
         causes.append(cause)
+    if isinstance(error, InvalidURL):
+        return "is not a valid URL, or redirects to one that is not"
     if isinstance(error, TooManyRedirects):
         return f"redirects more than {MAX_REDIRECTS} times"
     if any(isinstance(cause, TimeoutError) for cause in causes):
         return "timed out"
-    if any(isinstance(cause, IncompleteRead) for cause in causes):
+    if isinstance(error, ProtocolError):
         return "was cut off before its end"
     for cause in causes:
         if isinstance(cause, OSError) and cause.strerror:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from negative_cache_wsgi.errors import SitemapError
-from negative_cache_wsgi.sitemaps.batch import Batch
+from negative_cache_wsgi.sitemaps.batch import Batch, excerpt
 
 MAX_LINE_BYTES = 64 * 1024
 
@@ -32,7 +32,7 @@ def parse_text(chunks: Iterator[bytes]) -> Iterator[Batch]:
             elif not (is_robots or line.startswith(b"#")) and _MAY_HOLD_URL.search(line):
                 raise SitemapError(
                     "is neither XML nor text with one full URL on each line: "
-                    f"it has the line {_excerpt(line)!r}"
+                    f"it has the line {excerpt(line)}"
                 )
         yield batch
     if is_robots and not has_children:
@@ -52,7 +52,3 @@ def _lines(chunks: Iterator[bytes]) -> Iterator[Iterator[bytes]]:
             raise SitemapError(f"is not a sitemap: it has a line over {MAX_LINE_BYTES // 1024} KB")
         yield filter(None, map(bytes.strip, finished.split(b"\n")))
     yield filter(None, [unfinished.strip()])
-
-
-def _excerpt(line: bytes) -> str:
-    return re.sub(rb"//[^/@]*@", b"//", line)[:80].decode(errors="replace")

@@ -1,5 +1,6 @@
 """Which elements hold the URLs in XML sitemaps, sitemap indexes, RSS and Atom."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from xml.etree.ElementTree import Element
 
@@ -7,18 +8,37 @@ from negative_cache_wsgi.errors import SitemapError
 from negative_cache_wsgi.sitemaps.batch import Batch
 from negative_cache_wsgi.sitemaps.xml_stream import HTML_PAGE, XmlStream, local_name
 
+# What usually lies between one URL and the next. Empty branches match faster than "?" does.
+_BETWEEN_URLS = re.compile(
+    rb"</loc>\s*"
+    rb"(?:<lastmod>[-+:.0-9TZ ]*</lastmod>\s*|)"
+    rb"(?:<changefreq>[a-z]*</changefreq>\s*|)"
+    rb"(?:<priority>[.0-9]*</priority>\s*|)"
+    rb"</url>\s*<url>\s*<loc>"
+)
+
 
 def parse_xml(chunks: Iterator[bytes], encoding: str | None) -> Iterator[Batch]:
     """Read a document in the given encoding, or else in the one that it declares."""
     stream = XmlStream(encoding, _check_root)
     has_content = has_urls = False
-    for part in stream.parts(chunks):
+    for part in stream.parts(map(_condensed, chunks)):
         batch = _READERS[part.tag](stream, part) if len(part) else Batch([], [])
         has_content = has_content or len(part) > 0 or bool(_own_texts([part]))
         has_urls = has_urls or any(batch)
         yield batch
     if has_content and not has_urls and part.tag in _RECORDS:
         raise SitemapError(f"has content, but no URL in a <{_RECORDS[part.tag]}>'s <loc>")
+
+
+def _condensed(chunk: bytes) -> bytes:
+    """Merge runs of plain <url> elements into one with many <loc>s: a fifth as many to build.
+
+    Tags stay balanced, so the parser still judges the document. The chunk's first </url> is kept,
+    or a whole file could become a single element.
+    """
+    first, end_tag, rest = chunk.partition(b"</url>")
+    return first + end_tag + _BETWEEN_URLS.sub(b"</loc><loc>", rest)
 
 
 def _check_root(name: str) -> None:

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from negative_cache_wsgi.errors import SitemapError
+from negative_cache_wsgi.sitemaps.batch import excerpt
 
 MAX_ELEMENT_BYTES = 2 * 1024 * 1024
 MAX_DEPTH = 200
@@ -32,6 +33,7 @@ class XmlStream:
     def __init__(self, encoding: str | None, check_root: Callable[[str], None]) -> None:
         self._check_root = check_root
         self._root: Element | None = None
+        self._fed_bytes = 0
         self._builder = TreeBuilder()
         # Expat adds each element and attribute name that it meets.
         self._names: dict[str, str] = {}
@@ -81,10 +83,17 @@ class XmlStream:
         except expat.ExpatError as error:
             if self._root is None and _HTML_MARKUP.search(chunk):
                 raise SitemapError(HTML_PAGE) from error
-            fault = "XML that was cut off" if final else "not well-formed XML"
-            raise SitemapError(f"is {fault} ({error})") from error
+            if final:
+                raise SitemapError("is XML that was cut off before its end") from error
+            # Expat's line numbers are no use: space was removed before it saw the chunk.
+            at = max(self._parser.ErrorByteIndex - self._fed_bytes, 0)
+            near = excerpt(chunk[max(at - 60, 0) : at + 20])
+            raise SitemapError(
+                f"is not well-formed XML: {expat.ErrorString(error.code)} near {near}"
+            ) from error
         except (LookupError, ValueError) as error:
             raise SitemapError("declares an unsupported encoding; save it as UTF-8") from error
+        self._fed_bytes += len(chunk)
 
     def _take_finished(self) -> Element:
         if (parent := self._root) is None:
