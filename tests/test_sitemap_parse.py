@@ -143,6 +143,7 @@ REFUSED = {
     "php warning": (f"<br />\n<b>Warning</b>{XML}", "is an HTML page"),
     "other xml": ("<Error><Code>AccessDenied</Code></Error>", "root <error>"),
     "bare ampersand": (XML.replace("&amp;", "&"), "not well-formed XML.*size=1&colour"),
+    "markup in a loc": (XML.replace("hat", "<b>hat</b>"), "markup inside a URL"),
     "two documents": (XML + XML, "not well-formed XML"),
     "no locs": ("<urlset><url><href>/a</href></url></urlset>", "no URL in a <url>'s <loc>"),
     "text in a urlset": (f"<urlset>{CAFE}</urlset>", "no URL in a <url>'s <loc>"),

@@ -8,13 +8,11 @@ from negative_cache_wsgi.errors import SitemapError
 from negative_cache_wsgi.sitemaps.batch import Batch
 from negative_cache_wsgi.sitemaps.xml_stream import HTML_PAGE, XmlStream, local_name
 
-# What usually lies between one URL and the next. Empty branches match faster than "?" does.
+# What usually lies between one URL and the next.
 _BETWEEN_URLS = re.compile(
-    rb"</loc>\s*"
-    rb"(?:<lastmod>[-+:.0-9TZ ]*</lastmod>\s*|)"
-    rb"(?:<changefreq>[a-z]*</changefreq>\s*|)"
-    rb"(?:<priority>[.0-9]*</priority>\s*|)"
-    rb"</url>\s*<url>\s*<loc>"
+    rb"</loc>\s*(?:<(?:"
+    rb"lastmod>[-+:.0-9TZ ]*</lastmod|changefreq>[A-Za-z]*</changefreq|priority>[.0-9]*</priority"
+    rb")>\s*){0,3}</url>\s*<url>\s*<loc>"
 )
 
 
@@ -64,7 +62,7 @@ def _read_feed(stream: XmlStream, part: Element) -> Batch:
     for item in stream.find(part, "item", "entry"):
         links = [child for child in item if local_name(child.tag) == "link"]
         guids = _texts(
-            guid for guid in item.findall("guid") if guid.get("isPermaLink", "").lower() != "false"
+            [guid for guid in item.findall("guid") if guid.get("isPermaLink") != "false"]
         )
         # Many feeds have opaque ids that they do not mark as such.
         permalinks = [guid for guid in guids if guid.lower().startswith(("http://", "https://"))]
@@ -86,13 +84,10 @@ def _alternates(links: Iterable[Element]) -> list[str]:
     ]
 
 
-def _texts(elements: Iterable[Element]) -> list[str]:
-    return [
-        url
-        for element in elements
-        if (text := "".join(element.itertext()) if len(element) else element.text)
-        and (url := text.strip())
-    ]
+def _texts(elements: list[Element]) -> list[str]:
+    if any(map(len, elements)):
+        raise SitemapError("has markup inside a URL; write each < in it as %3C")
+    return _own_texts(elements)
 
 
 def _own_texts(elements: Iterable[Element]) -> list[str]:
