@@ -1,0 +1,1 @@
+"""The database: SQLite or PostgreSQL, stated once in SQLAlchemy Core."""

@@ -1,0 +1,124 @@
+"""Opens the database when it is first needed, and hands out connections."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import xxhash
+from sqlalchemy import (
+    ClauseElement,
+    ColumnElement,
+    Connection,
+    QueuePool,
+    create_engine,
+    inspect,
+    literal_column,
+    select,
+)
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from ..background import call_within
+from ..errors import StoreError
+from ..settings import Settings
+from . import schema
+from .backend import Backend
+
+PATIENCE_S = 15.0
+# Opening may create the schema, or shake hands over TLS.
+_TIMEOUTS_TO_OPEN = 3
+
+
+def number(value: int) -> ColumnElement[int]:
+    """A constant written into a statement for `Database.sql`."""
+    return literal_column(str(value))
+
+
+class Database:
+    """One process's way to the database. Every failure is a StoreError."""
+
+    def __init__(self, settings: Settings, backend: Backend) -> None:
+        self.backend = backend
+        self.site = xxhash.xxh32_intdigest(settings.namespace.encode()) >> 1
+        self.request_timeout_s = settings.store_timeout_ms / 1000
+        self._prepared = False
+        self._engine = create_engine(
+            backend.engine_url,
+            creator=lambda: backend.connect(PATIENCE_S, for_requests=False),
+            poolclass=QueuePool,
+            pool_size=2,
+            max_overflow=8,
+            pool_timeout=PATIENCE_S,
+            pool_pre_ping=backend.path is None,
+            hide_parameters=True,
+        )
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with self._failing_as_store_error():
+            self._prepare()
+            with self._engine.connect() as connection:
+                yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """One transaction."""
+        with self.read() as connection, connection.begin():
+            self.backend.lock_for_writing(connection, PATIENCE_S)
+            yield connection
+
+    def connect_for_requests(self) -> Any:
+        """A bare driver connection with a short timeout, for statements from `sql()`."""
+
+        def connect() -> Any:
+            self._prepared = False
+            with self._failing_as_store_error(named=False):
+                self._prepare()
+            return self.backend.connect(self.request_timeout_s, for_requests=True)
+
+        return call_within(self.request_timeout_s * _TIMEOUTS_TO_OPEN, "connect", connect)
+
+    def sql(self, statement: ClauseElement, *parameters: str) -> str:
+        """The driver's SQL for a statement. It takes exactly the named values, in that order."""
+        dialect = type(self._engine.dialect)(paramstyle="qmark")  # type: ignore[call-arg]
+        compiled = statement.compile(dialect=dialect)
+        assert tuple(compiled.positiontup) == parameters, compiled.positiontup  # type: ignore[attr-defined]
+        return str(compiled).replace("?", self.backend.placeholder)
+
+    def close_idle(self) -> None:
+        self._prepared = False
+        self._engine.dispose()
+
+    def _prepare(self) -> None:
+        if self._prepared:
+            return
+        with self._engine.connect() as connection:
+            site = select(schema.sites.c.id).where(schema.sites.c.id == self.site)
+            if not self._has_schema(connection) or connection.scalar(site) is None:
+                self.backend.lock_schema(connection, PATIENCE_S)
+                if not self._has_schema(connection):
+                    schema.metadata.create_all(connection)
+                    connection.execute(schema.versions.insert().values(version=schema.VERSION))
+                insert = self.backend.insert(schema.sites).values(id=self.site)
+                connection.execute(insert.on_conflict_do_nothing())
+                connection.commit()
+        self._prepared = True
+
+    def _has_schema(self, connection: Connection) -> bool:
+        if not inspect(connection).has_table(schema.versions.name):
+            return False
+        version = connection.scalar(select(schema.versions.c.version))
+        if version != schema.VERSION:
+            raise StoreError(
+                f"The schema of {self.backend.name} is version {version}, newer than the version "
+                f"{schema.VERSION} that this release knows. Upgrade negative-cache-wsgi."
+            )
+        return True
+
+    @contextmanager
+    def _failing_as_store_error(self, named: bool = True) -> Iterator[None]:
+        try:
+            yield
+        except (SQLAlchemyError, OSError) as error:
+            self._prepared = False
+            cause = " ".join(str(error.orig if isinstance(error, DBAPIError) else error).split())
+            raise StoreError(f"{self.backend.name} failed: {cause}" if named else cause) from error

@@ -1,0 +1,57 @@
+"""PostgreSQL through psycopg, shared by a fleet."""
+
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from sqlalchemy import URL, Connection, Table, func, select
+from sqlalchemy.dialects.postgresql import insert
+
+_SCHEMA_LOCK = 0x6E65_6763_6163_6865
+
+
+class _ImpatientConnection(psycopg.Connection[Any]):
+    """Times out on the client, since a server that hangs applies no statement_timeout."""
+
+    patience_s: float | None = None
+
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        try:
+            return super().wait(gen, interval, timeout or self.patience_s)
+        except psycopg.OperationalError:
+            if self.pgconn.transaction_status != psycopg.pq.TransactionStatus.ACTIVE:
+                raise
+            self.close()
+            raise psycopg.OperationalError(f"no answer in {self.patience_s:g} s") from None
+
+
+class PostgreSQL:
+    engine_url = "postgresql+psycopg://"
+    placeholder = "%s"
+    path: Path | None = None
+    max_request_connections = 8
+
+    def __init__(self, url: URL) -> None:
+        self.name = f"the database {url.set(query={}).render_as_string(hide_password=True)}"
+        url = url.set(drivername="postgresql+psycopg")
+        self._arguments = url.translate_connect_args(username="user", database="dbname")
+        self._arguments.update(url.query)
+
+    def connect(self, timeout_s: float, for_requests: bool) -> _ImpatientConnection:
+        arguments: dict[str, Any] = {"connect_timeout": 3, **self._arguments}
+        connection = _ImpatientConnection.connect(autocommit=for_requests, **arguments)
+        connection.patience_s = timeout_s
+        if not for_requests:
+            # A process that freezes inside a transaction must not keep its locks.
+            connection.execute("SET idle_in_transaction_session_timeout = '20s'")
+            connection.commit()
+        return connection
+
+    def lock_for_writing(self, connection: Connection, timeout_s: float) -> None:
+        """Writers lock the rows that they change."""
+
+    def lock_schema(self, connection: Connection, timeout_s: float) -> None:
+        connection.execute(select(func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
+
+    def insert(self, table: Table) -> Any:
+        return insert(table)

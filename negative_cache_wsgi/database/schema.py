@@ -1,0 +1,128 @@
+"""The tables. Times are milliseconds since 1970, and `site` stands for a namespace."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    exists,
+    text,
+)
+
+VERSION = 1
+
+metadata = MetaData()
+# SQLite numbers rows by itself only in a column spelt INTEGER.
+_RowId = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _zero(name: str) -> Column[int]:
+    return Column(name, BigInteger, nullable=False, server_default=text("0"))
+
+
+versions = Table("negative_cache_schema", metadata, Column("version", Integer, nullable=False))
+
+sites = Table(
+    "negative_cache_sites",
+    metadata,
+    Column("id", _RowId, primary_key=True, autoincrement=False),
+    _zero("loaded"),  # fingerprint of the sitemap settings whose files have all been read
+    _zero("attempted"),  # fingerprint of the last walk, whatever came of it
+    _zero("walks"),
+    _zero("failed_walks"),  # in a row
+    _zero("walked_at"),
+    _zero("lease_token"),
+    _zero("lease_until"),
+)
+
+sitemap_files = Table(
+    "negative_cache_sitemap_files",
+    metadata,
+    Column("id", _RowId, primary_key=True),
+    Column("site", BigInteger, nullable=False),
+    Column("location_key", BigInteger, nullable=False),
+    Column("etag", Text),
+    Column("modified", Text),
+    Column("digest", Text),  # null while the listing is not that of one whole reading
+    Column("children", Text, nullable=False, server_default="[]"),
+    _zero("keyed_for"),  # fingerprint of the ignore_params that it was read under
+    _zero("pages"),
+    _zero("read_in"),  # the last walk that read it whole
+    _zero("swept_in"),  # equals read_in once the URLs that left it are unlisted
+)
+
+hosts = Table(
+    "negative_cache_hosts",
+    metadata,
+    Column("site", BigInteger, primary_key=True),
+    Column("host_key", BigInteger, primary_key=True),
+    Column("file_id", BigInteger, primary_key=True),
+    _zero("walk"),
+    Index("negative_cache_hosts_file", "file_id"),
+    sqlite_with_rowid=False,
+)
+
+targets = Table(
+    "negative_cache_targets",
+    metadata,
+    Column("id", _RowId, primary_key=True),
+    Column("site", BigInteger, nullable=False),
+    Column("path_key", BigInteger, nullable=False),
+    Column("host_key", BigInteger, nullable=False),
+    Column("url_key", BigInteger, nullable=False),
+    Column("url", Text, nullable=False),
+    Column("reason", Text),  # the verdict that suppresses it; null when active
+    Column("due_at", BigInteger, nullable=False),
+    Column("verdict_at", BigInteger),
+    _zero("strikes"),
+    _zero("errors"),  # in a row
+    Column("reopened", Boolean, nullable=False, server_default=text("false")),
+    Column("reopened_at", BigInteger),
+    Column("left_at", BigInteger),  # when its last sitemap stopped listing it
+    _zero("lease_token"),
+    _zero("lease_until"),
+    Index("negative_cache_targets_key", "path_key", "host_key", "url_key", unique=True),
+    Index("negative_cache_targets_due", "site", "reopened", "due_at"),
+    Index(
+        "negative_cache_targets_left",
+        "left_at",
+        sqlite_where=text("left_at IS NOT NULL"),
+        postgresql_where=text("left_at IS NOT NULL"),
+    ),
+)
+
+listings = Table(
+    "negative_cache_listings",
+    metadata,
+    Column("target_id", BigInteger, primary_key=True),
+    Column("file_id", BigInteger, primary_key=True),
+    _zero("walk"),  # the last one that found the URL in the file
+    Index("negative_cache_listings_file", "file_id"),
+    sqlite_with_rowid=False,
+)
+
+is_listed = exists().where(listings.c.target_id == targets.c.id).correlate(targets)
+
+counters = Table(
+    "negative_cache_counters",
+    metadata,
+    Column("site", BigInteger, primary_key=True),
+    Column("hour", BigInteger, primary_key=True),
+    Column("name", Text, primary_key=True),
+    _zero("value"),
+    sqlite_with_rowid=False,
+)
+
+items = Table(
+    "negative_cache_items",
+    metadata,
+    Column("key", LargeBinary, primary_key=True),
+    Column("position", BigInteger),  # bytes written before it; null is never evicted
+    Column("value", LargeBinary, nullable=False),
+    Index("negative_cache_items_position", "position"),
+)

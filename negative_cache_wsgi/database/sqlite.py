@@ -1,0 +1,65 @@
+"""SQLite in WAL mode, shared by the workers of one host."""
+
+import sqlite3
+import time
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Table
+from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.exc import OperationalError
+
+_BUSY_SLICE_S = 0.05
+
+
+class SQLite:
+    engine_url = "sqlite+pysqlite://"
+    placeholder = "?"
+    max_request_connections = 32
+
+    def __init__(self, path: Path) -> None:
+        self.path: Path | None = path
+        self._file = path
+        self.name = f"the database {path}"
+
+    def connect(self, timeout_s: float, for_requests: bool) -> sqlite3.Connection:
+        self._file.parent.mkdir(parents=True, exist_ok=True)
+        connection = sqlite3.connect(
+            self._file,
+            timeout=timeout_s if for_requests else _BUSY_SLICE_S,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        cache_kib = 8_000 if for_requests else 32_000
+        try:
+            _wait_while_locked(connection.execute, "PRAGMA synchronous = NORMAL", timeout_s)
+            connection.execute("PRAGMA journal_size_limit = 8388608")
+            connection.execute("PRAGMA temp_store = MEMORY")
+            connection.execute(f"PRAGMA cache_size = -{cache_kib}")
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
+
+    def lock_for_writing(self, connection: Connection, timeout_s: float) -> None:
+        _wait_while_locked(connection.exec_driver_sql, "BEGIN IMMEDIATE", timeout_s)
+
+    def lock_schema(self, connection: Connection, timeout_s: float) -> None:
+        _wait_while_locked(connection.exec_driver_sql, "PRAGMA journal_mode = WAL", timeout_s)
+        self.lock_for_writing(connection, timeout_s)
+
+    def insert(self, table: Table) -> Any:
+        return insert(table)
+
+
+def _wait_while_locked(execute: Any, statement: str, timeout_s: float) -> None:
+    # Waits in Python: SQLite's own wait would stop every greenlet of a gevent worker.
+    give_up_at = time.monotonic() + timeout_s
+    while True:
+        try:
+            execute(statement)
+            return
+        except (OperationalError, sqlite3.OperationalError) as error:
+            if "locked" not in str(error) or time.monotonic() > give_up_at:
+                raise
+        time.sleep(0.002)

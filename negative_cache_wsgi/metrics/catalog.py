@@ -1,0 +1,116 @@
+"""Every series and every label. Nothing else can be emitted."""
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from ..settings import DAY_MS
+
+OUTCOMES = {
+    "stored": "A response was stored.",
+    "stored-unshared": "It was stored, as assume_shared waived its cookie or 'private'.",
+    "staging": "Not stored: the request carried the staging header.",
+    "has-cookie": "Not stored: the response sets a cookie.",
+    "private": "Not stored: Cache-Control says private.",
+    "no-store": "Not stored: Cache-Control says no-store.",
+    "vary-all": "Not stored: the response says Vary: *.",
+    "skipped-listed": "Not stored: a sitemap lists the URL.",
+    "skipped-target": "Not stored: the URL is a target.",
+    "capture-busy": "Not stored: max_concurrent_captures bodies were being copied.",
+    "oversize": "Not stored: the body is over max_bytes.",
+    "empty": "Not stored: there is no body.",
+    "write-failed": "The store failed, or a 200, a purge or an invalidation came first.",
+    "read-failed": "The store failed, or was being skipped after a failure.",
+    "invalidated": "Not answered: the entry is from an earlier epoch.",
+    "guarded-listed": "Not answered, and dropped: a sitemap lists the URL.",
+    "guarded-target": "Not answered, and dropped: the URL is a target.",
+    "guard-error": "Not answered or stored: the index is unreadable or not loaded yet.",
+    "bot-excluded": "Not answered: the crawler is in exclude_bots.",
+    "excluded-live": "An excluded crawler found the page alive.",
+    "would-serve": "Dry run: arming would have saved this origin request.",
+    "would-revalidate": "Dry run: an armed cache would have answered and re-checked.",
+    "would-serve-live": "Dry run: an armed cache would have given a wrong answer.",
+    "recheck-gone": "The re-check confirmed the entry.",
+    "recheck-live": "The re-check got a 2xx, and dropped the entry.",
+    "recheck-moved": "The re-check got a 3xx, and dropped the entry.",
+    "recheck-error": "The re-check got another status, raised or timed out.",
+    "recheck-joined": "A re-check of the entry was already under way.",
+    "recheck-busy": "max_concurrent_checks re-checks were under way, so none was made.",
+}
+REOPEN_OUTCOMES = {
+    "filed": "The target was made due now.",
+    "would-file": "Dry run: it would have been.",
+    "deduped": "It had been filed within dedupe_ms.",
+    "capped": "The worker had filed max_per_minute targets.",
+    "error": "The database failed.",
+    "shed": "The queue of lookups was full.",
+}
+EVIDENCE = ("traffic", "recheck", "sitemap")
+REASONS = ("http-gone", "noindex", "canonical-mismatch", "redirect")
+# Each label holds the ages below its bound.
+AGES = {
+    "0-1d": DAY_MS,
+    "1d-3d": 3 * DAY_MS,
+    "3d-7d": 7 * DAY_MS,
+    "7d-14d": 14 * DAY_MS,
+    "14d-plus": float("inf"),
+}
+RAW_OUTCOMES = (
+    *("hit", "miss", "expired", "stored", "stored-unshared", "staging", "has-cookie", "private"),
+    *("no-store", "vary-all", "capture-busy", "oversize", "empty", "write-failed", "read-failed"),
+)
+
+FRESH_ANSWER = "bot_serve.negative.negative"
+STALE_ANSWER = "bot_serve.negative.negative-stale"
+RECHECKED_ANSWER = "bot_serve.origin.negative-revalidate"
+BOT_MISS = "bot_serve.origin.miss"
+ORIGIN_MISS = "origin_fetch.miss"
+ORIGIN_RECHECK = "origin_fetch.revalidate"
+ORIGIN_HEAD_REFUSED = "origin_fetch.head-refused"
+ORIGIN_RENDER = "origin_fetch.render"
+CACHE = "prerender_ops.negative_cache"
+GAP = "prerender_ops.negative_gap"
+REOPEN = "prerender_ops.gone_reopen"
+LIFTED = "prerender_ops.suppression_lifted"
+HELD = "prerender_ops.suppression_held"
+RAW_CACHE = "prerender_ops.raw_cache"
+
+
+class Series(NamedTuple):
+    meaning: str
+    # The values of each label, in the order in which they end the name. None is a crawler's name.
+    labels: dict[str, Collection[str] | None] = {}  # noqa: RUF012
+    kind: str = "counter"
+
+
+SERIES = {
+    FRESH_ANSWER: Series("A fresh answer.", {"bot": None}),
+    STALE_ANSWER: Series("A stale answer whose re-check was joined or shed.", {"bot": None}),
+    RECHECKED_ANSWER: Series("A stale answer whose re-check went to the origin.", {"bot": None}),
+    BOT_MISS: Series("A crawler's request went to the origin.", {"bot": None}),
+    ORIGIN_MISS: Series("The same, for all crawlers together."),
+    ORIGIN_RECHECK: Series("A re-check went to the origin."),
+    ORIGIN_HEAD_REFUSED: Series("A re-check asked again with GET, as the origin refused HEAD."),
+    ORIGIN_RENDER: Series("The target worker rendered a page."),
+    CACHE: Series("What happened to an entry or a response.", {"outcome": OUTCOMES}),
+    GAP: Series("Milliseconds since the entry that a lookup found was confirmed.", kind="timer"),
+    REOPEN: Series(
+        "Evidence that a gone target is back.", {"outcome": REOPEN_OUTCOMES, "via": EVIDENCE}
+    ),
+    LIFTED: Series("A suppressed target was found indexable.", {"reason": REASONS, "age": AGES}),
+    HELD: Series("A suppressed target stayed suppressed.", {"reason": REASONS, "age": AGES}),
+    RAW_CACHE: Series("For an app's own cache of 200s.", {"outcome": RAW_OUTCOMES}),
+}
+
+
+def counter_name(series: str, *labels: str) -> str:
+    """Raises ValueError for anything that is not declared above."""
+    declared = SERIES.get(series)
+    if declared is None or declared.kind != "counter":
+        raise ValueError(f"{series!r} is not a declared counter.")
+    if len(labels) != len(declared.labels):
+        raise ValueError(f"{series} takes these labels: {', '.join(declared.labels) or 'none'}.")
+    for label, (kind, values) in zip(labels, declared.labels.items(), strict=True):
+        if not (re.fullmatch(r"[a-z0-9-]+", label) if values is None else label in values):
+            raise ValueError(f"{label!r} is not a declared {kind} of {series}.")
+    return ".".join((series, *labels))

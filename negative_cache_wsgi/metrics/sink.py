@@ -1,0 +1,46 @@
+"""Sends counts to StatsD."""
+
+import contextlib
+import socket
+from typing import Any
+
+from statsd import StatsClient
+
+from ..settings import Settings
+from .catalog import GAP
+
+# More gaps than this in one flush are sampled, and sent with their rate.
+_MAX_TIMINGS = 500
+
+
+class StatsdSink:
+    def __init__(self, settings: Settings) -> None:
+        own = isinstance(settings.statsd, tuple)
+        self._address = settings.statsd if own else None
+        self._client: Any = None if own else settings.statsd
+        self._prefix = f"{settings.statsd_prefix}." if settings.statsd_prefix else ""
+
+    def send(self, counts: dict[str, int], gaps: list[int]) -> None:
+        if self._client is None and self._address:
+            # The constructor resolves the host, so it runs here, and again after a failure.
+            host, port = self._address
+            families = {info[0] for info in socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)}
+            self._client = StatsClient(host, port, ipv6=socket.AF_INET not in families)
+        client = self._client
+        if client is None:
+            return
+        batching = (
+            client.pipeline() if hasattr(client, "pipeline") else contextlib.nullcontext(client)
+        )
+        with batching as batch:
+            for name, value in counts.items():
+                batch.incr(self._prefix + name, value)
+            rate = () if len(gaps) <= _MAX_TIMINGS else (round(_MAX_TIMINGS / len(gaps), 4),)
+            name = self._prefix + GAP
+            for gap in gaps:
+                batch.timing(name, gap, *rate)
+
+    def close(self) -> None:
+        if self._address and self._client is not None:
+            self._client.close()
+            self._client = None

@@ -1,0 +1,132 @@
+"""The middleware, and what an app can ask of it."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from os import getpid
+from typing import Any
+
+from .answering import answer, look_up, prepare_to_proxy
+from .background import FaultLog
+from .bots import GOOGLEBOT, MAX_AGENT_LENGTH, Crawlers
+from .capture import Capture
+from .configuration import load_settings
+from .database.backend import backend_for
+from .explain import Explanation, explain
+from .metrics.recorder import Metrics
+from .page import Pages
+from .runtime import Runtime
+from .settings import Home
+from .sitemaps.walk import WalkReport
+from .targets.registry import Targets
+from .wsgi import Application, Environ, StartResponse
+
+
+class NegativeCache:
+    """A WSGI app that answers crawlers' requests for dead pages, and passes the rest to `app`.
+
+    Raises SettingsError for bad settings. It opens no socket and starts no thread until it is used.
+    """
+
+    def __init__(
+        self,
+        app: Application,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        clock: Callable[[], float] | None = None,
+        home: Home | None = None,
+    ) -> None:
+        self.app = app
+        self.settings = load_settings(settings, home)
+        self.targets = Targets(lambda: self.runtime)
+        self._clock = clock or time.time
+        self._backend = backend_for(self.settings)
+        self._pages = Pages(self.settings)
+        self._identify = Crawlers(self.settings).identify
+        self._faults = FaultLog()
+        self._runtimes: dict[int, Runtime] = {}
+        self._serving: Runtime | None = None
+
+    def __call__(self, environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
+        lookup = stored = None
+        try:
+            runtime = self._serving
+            if runtime is None or runtime.pid != getpid():
+                runtime = self._start_serving()
+            crawler = self._identify(environ.get("HTTP_USER_AGENT", "")[:MAX_AGENT_LENGTH])
+            if (
+                crawler
+                and _is_anonymous_read(environ)
+                and (page := self._pages.of_request(environ))
+            ):
+                lookup = look_up(runtime, environ, page, crawler)
+                if not (lookup.decision.answers and (stored := answer(runtime, lookup))):
+                    prepare_to_proxy(runtime, lookup)
+        except Exception as error:
+            self._faults.report("look a request up", error)
+            lookup = None
+        if stored:
+            start_response(stored[0], stored[1])
+            return [stored[2]] if environ["REQUEST_METHOD"] == "GET" else []
+        if lookup is None or runtime is None:
+            return self.app(environ, start_response)
+        return Capture(runtime, lookup, environ, start_response).run()
+
+    def sync_sitemaps(self, progress: Callable[[WalkReport], None] | None = None) -> WalkReport:
+        """Walks the sitemaps now. Raises SitemapError after recording what it could read."""
+        return self.runtime.walker.walk_now(progress)
+
+    def invalidate(self) -> None:
+        """Refuses every entry confirmed before now. Raises StoreError if a node was not reached."""
+        self.runtime.nodes.invalidate()
+
+    def purge(self, url: str) -> None:
+        """Drops a URL's entries, for every device. Raises StoreError if that failed."""
+        self.runtime.purge(url, insist=True)
+
+    def explain(self, url: str, user_agent: str = GOOGLEBOT) -> Explanation:
+        """What a crawler's request for `url` would get, and why."""
+        crawler = self._identify(user_agent[:MAX_AGENT_LENGTH])
+        return explain(self.runtime, self._pages.of_url(url), crawler, user_agent)
+
+    def close(self, timeout: float = 3.0) -> None:
+        """Waits a while for background work, flushes metrics and closes connections.
+
+        Using the cache again reopens it.
+        """
+        self._serving = None
+        if runtime := self._runtimes.pop(getpid(), None):
+            runtime.close(timeout)
+
+    @property
+    def metrics(self) -> Metrics:
+        return self.runtime.metrics
+
+    @property
+    def runtime(self) -> Runtime:
+        """This process's parts: threads, locks and connections do not survive a fork."""
+        pid = getpid()
+        if runtime := self._runtimes.get(pid):
+            return runtime
+        for inherited in list(self._runtimes.values()):
+            if inherited.pid != pid:
+                inherited.disown()
+        new = Runtime(self.app, self.settings, self._pages, self._backend, self._clock)
+        # No lock, since one could be held at a fork: of two racing threads, the first wins.
+        runtime = self._runtimes.setdefault(pid, new)
+        if runtime is not new:
+            new.disown()
+        return runtime
+
+    def _start_serving(self) -> Runtime:
+        runtime = self._serving = self.runtime
+        runtime.start(walk=self.settings.enabled)
+        return runtime
+
+
+def _is_anonymous_read(environ: Environ) -> bool:
+    return (
+        environ["REQUEST_METHOD"] in ("GET", "HEAD")
+        and "HTTP_COOKIE" not in environ
+        and "HTTP_AUTHORIZATION" not in environ
+        and not environ.get("REMOTE_USER")
+    )

@@ -1,0 +1,137 @@
+"""Works out which page a request means."""
+
+import re
+from collections.abc import Callable
+from urllib.parse import unquote, unquote_plus
+
+from msgspec import Struct
+
+from . import urls
+from .routes import NO_ROUTE, Routes, without_params
+from .settings import Route, Settings
+from .wsgi import Environ
+
+_URL_IN_PATH = re.compile(r"(?is)(.*?/)(https?)(?::|%3A)(?:/|%2F){1,2}")
+
+
+class Page(Struct, gc=False):
+    """A page's URL in narrow form, without the parameters that its route ignores."""
+
+    origin: str
+    host: str
+    resource: str  # path and query
+    route: Route
+    # Whatever else in the request line could change the origin's answer, such as the
+    # endpoint of a prerender service. An entry answers only requests that agree on it.
+    carrier: str = ""
+
+    @property
+    def url(self) -> str:
+        return self.origin + self.resource
+
+
+def request_path(environ: Environ, decoded: str) -> tuple[str, str]:
+    """The escaped path that the app sees, and the one that was sent if that is another.
+
+    Only the raw request line tells `%2F` from `/`, and not every server passes it on.
+    """
+    raw = (environ.get("RAW_URI") or environ.get("REQUEST_URI") or decoded).partition("?")[0]
+    if raw == decoded and urls.is_plain_path(raw):
+        return raw, ""
+    if raw != decoded and urls.unescape_octets(raw) == decoded:
+        return urls.normalise_escapes(raw), ""
+    return urls.escape_path(decoded), "" if raw == decoded else urls.normalise_escapes(raw)
+
+
+def decoded_path(environ: Environ) -> str:
+    return environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "") or "/"
+
+
+class Pages:
+    def __init__(self, settings: Settings) -> None:
+        self.routes = Routes(settings.routes)
+        self._page_url = settings.page_url
+        self.of_request: Callable[[Environ], Page | None] = (
+            self._carried if settings.page_url else self._requested
+        )
+
+    def of_url(self, url: str) -> Page:
+        """Raises ValueError unless `url` is an absolute http(s) URL."""
+        origin, host, resource = urls.split_url(url)
+        path, _, query = resource.partition("?")
+        route = self.routes.match(unquote(path))
+        query = without_params(query, route.ignore_params)
+        return Page(origin, host, urls.join_query(path, query), route)
+
+    def spellings(self, url: str) -> set[str]:
+        """The URLs under which a server may have stored the page at `url`.
+
+        Behind a TLS proxy the app sees http, and some servers hide how a path was escaped.
+        """
+        page = self.of_url(url)
+        path, _, query = page.resource.partition("?")
+        authority = page.origin.partition("://")[2]
+        return {
+            f"{scheme}://{authority}{urls.join_query(spelling, query)}"
+            for scheme in ("http", "https")
+            for spelling in (path, urls.escape_path(urls.unescape_octets(path)))
+        }
+
+    def _requested(self, environ: Environ, route: Route | None = None) -> Page | None:
+        decoded = decoded_path(environ)
+        if route is None:
+            route = self.routes.match(
+                decoded if decoded.isascii() else urls.octets_to_text(decoded)
+            )
+            if route is NO_ROUTE:
+                return None
+        authority = environ.get("HTTP_HOST") or f"{environ['SERVER_NAME']}:{environ['SERVER_PORT']}"
+        where = urls.origin_and_host(environ["wsgi.url_scheme"], authority)
+        resource, sent = request_path(environ, decoded)
+        if query := environ.get("QUERY_STRING"):
+            query = without_params(urls.normalise_escapes(query), route.ignore_params)
+            resource = urls.join_query(resource, query)
+        if where is None or resource[0] != "/" or len(resource) > urls.MAX_URL_LENGTH:
+            return None
+        return Page(where[0], where[1], resource, route, sent)
+
+    def _carried(self, environ: Environ) -> Page | None:
+        request = self._requested(environ, NO_ROUTE)
+        if request is None:
+            return None
+        path, _, query = request.resource.partition("?")
+        try:
+            if callable(self._page_url):
+                page, carrier = self.of_url(self._page_url(environ) or ""), path
+            elif self._page_url == "path":
+                page, carrier = self._in_path(path, query)
+            else:
+                page, carrier = self._in_query(path, query)
+        except ValueError:
+            return None
+        page.carrier = f"{request.origin} {carrier} {request.carrier}"
+        return None if page.route is NO_ROUTE else page
+
+    def _in_path(self, path: str, query: str) -> tuple[Page, str]:
+        match = _URL_IN_PATH.match(path)
+        if match is None:
+            raise ValueError("no URL in the path")
+        rest = path[match.end() :]
+        # Senders that escape the URL escape all of it once; the others send it as it is.
+        escaped = "%" in match[0][len(match[1]) :] or "%3F" in rest or "%25" in rest
+        inner = urls.normalise_escapes(urls.unescape_octets(rest)) if escaped else rest
+        if query:
+            inner += ("&" if "?" in inner else "?") + query
+        page = self.of_url(f"{match[2]}://{inner}")
+        sent_path, escaped_query, _ = rest.partition("%3F")
+        has_query = "?" in page.resource
+        return page, f"{match[0]}{sent_path}{escaped_query if has_query else ''}"
+
+    def _in_query(self, path: str, query: str) -> tuple[Page, str]:
+        name = str(self._page_url).removeprefix("query:") + "="
+        params = query.split("&")
+        # Unpacking refuses a repeated parameter: frameworks differ on which one counts.
+        (value,) = (param[len(name) :] for param in params if param.startswith(name))
+        page = self.of_url(unquote_plus(value, errors="strict").replace("#", "%23"))
+        others = "&".join(param for param in params if not param.startswith(name))
+        return page, urls.join_query(path, without_params(others, page.route.ignore_params))

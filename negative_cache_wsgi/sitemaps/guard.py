@@ -1,0 +1,136 @@
+"""Says whether a sitemap lists the page that a request may mean."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import ColumnElement, bindparam, case, exists, select
+
+from .. import urls
+from ..database.access import Database, number
+from ..database.schema import hosts, is_listed, sites, targets
+from ..errors import StoreError
+from ..keys import path_key, short_key
+from ..link import Link
+from ..page import Page
+from ..policy import Guard as Verdict
+from ..routes import Routes, without_params
+from ..settings import Settings
+from ..wsgi import Environ
+from .fingerprint import index_fingerprint
+
+_MAX_READINGS = 32
+_NO_MATCH, _PATH_MATCHES, _NOT_LOADED = 0, 1, 2
+_ANY_HOST = ""
+
+
+class _Cursor:
+    def __init__(self, connection: Any) -> None:
+        self.execute = connection.cursor().execute
+        self.close = connection.close
+
+
+class Guard:
+    def __init__(self, settings: Settings, routes: Routes, database: Database) -> None:
+        self._routes, self._site = routes, database.site
+        self._any_target = settings.skip_targets == "any"
+        site = number(database.site)
+        on_path = exists().where(targets.c.path_key == bindparam("path"))
+        on_host = on_path.where(targets.c.host_key == bindparam("host"))
+        named = exists().where(hosts.c.site == site, hosts.c.host_key == bindparam("host"))
+        guarded = on_path if self._any_target else on_path.where(is_listed)
+        cases: list[tuple[ColumnElement[bool], Any]] = [(guarded, number(_PATH_MATCHES))]
+        if settings.sitemaps:
+            unloaded = sites.c.loaded != number(index_fingerprint(settings))
+            cases.insert(0, (unloaded, number(_NOT_LOADED)))
+        probe = select(case(*cases, else_=number(_NO_MATCH))).where(sites.c.id == site)
+        self._probe_sql = database.sql(probe, "path")
+        details = select(named, on_path.where(is_listed), on_host.where(is_listed), on_host)
+        self._details_sql = database.sql(details, "host", "path", "path", "host", "path", "host")
+        self.link = Link(
+            f"the guard's read of {database.backend.name}",
+            lambda: _Cursor(database.connect_for_requests()),
+            lambda cursor: self._probe(cursor, 0),
+            database.backend.max_request_connections,
+            database.request_timeout_s,
+        )
+
+    def check(self, page: Page, environ: Environ) -> Verdict:
+        """One indexed read for an ordinary URL that is not listed."""
+        resource = page.resource
+        try:
+            verdict = self._check(page.host, resource, environ)
+            if verdict == "clear" and (
+                "%" in resource
+                or ":" in resource
+                or page.carrier
+                or "HTTP_X_FORWARDED_PREFIX" in environ
+                or "HTTP_X_ORIGINAL_URL" in environ
+                or "HTTP_X_REWRITE_URL" in environ
+            ):
+                return self._check_other_readings(page, environ)
+            return verdict
+        except StoreError:
+            return "error"
+
+    def is_loaded(self) -> bool:
+        """Raises StoreError if the index cannot be read."""
+        return self.link.insist(self._probe, 0) != _NOT_LOADED
+
+    def _check(self, host: str, resource: str, environ: Environ) -> Verdict:
+        key = path_key(self._site, self._routes.without_ignored(resource))
+        found = self.link.run(self._probe, key)
+        if found == _NO_MATCH:
+            return "clear"
+        if found == _NOT_LOADED:
+            return "error"
+        named, listed_on_any, listed_here, target_here = self.link.run(self._details, (key, host))
+        forwarded = environ.get("HTTP_X_FORWARDED_HOST", host) != host
+        if not named or forwarded:
+            return "listed" if listed_on_any else "target" if self._any_target else "clear"
+        return (
+            "listed" if listed_here else "target" if self._any_target and target_here else "clear"
+        )
+
+    def _check_other_readings(self, page: Page, environ: Environ) -> Verdict:
+        readings = list(islice(_other_readings(page, environ), _MAX_READINGS + 1))
+        if len(readings) > _MAX_READINGS:
+            return "error"
+        for host, resource in set(readings) - {(page.host, page.resource)}:
+            path, _, query = resource.partition("?")
+            bare = urls.join_query(path, without_params(query, page.route.ignore_params))
+            for spelling in {resource, bare}:
+                if (verdict := self._check(host, spelling, environ)) != "clear":
+                    return verdict
+        return "clear"
+
+    def _probe(self, cursor: _Cursor, key: int) -> int:
+        ((found,),) = cursor.execute(self._probe_sql, (key,))
+        return found  # type: ignore[no-any-return]
+
+    def _details(self, cursor: _Cursor, place: tuple[int, str]) -> Any:
+        path, host = place[0], short_key(place[1])
+        (row,) = cursor.execute(self._details_sql, (host, path, path, host, path, host))
+        return row
+
+
+def _other_readings(page: Page, environ: Environ) -> Iterator[tuple[str, str]]:
+    """The hosts, paths and queries that a proxy or a prerender service may take a request for."""
+    query = page.resource.partition("?")[2]
+    resources = [page.resource]
+    if page.carrier.startswith("/"):
+        resources.append(urls.join_query(page.carrier, query))
+    if "%3F" in page.resource:
+        resources.append(page.resource.replace("%3F", "?", 1))
+    if prefix := environ.get("HTTP_X_FORWARDED_PREFIX"):
+        resources.append(urls.normalise_escapes("/" + prefix.strip("/")) + page.resource)
+    for key in ("HTTP_X_ORIGINAL_URL", "HTTP_X_REWRITE_URL"):
+        if environ.get(key):
+            resources.append(urls.normalise_escapes(environ[key][: urls.MAX_URL_LENGTH]))
+    for resource in resources:
+        yield page.host if resource is page.resource else _ANY_HOST, resource
+        for url in urls.embedded_urls(resource):
+            try:
+                yield urls.split_url(url)[1:]
+            except ValueError:
+                yield _ANY_HOST, "/" + url.partition("://")[2].partition("/")[2]

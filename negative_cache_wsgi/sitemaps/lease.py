@@ -1,0 +1,73 @@
+"""The right to walk, which one process of a fleet holds at a time."""
+
+import contextlib
+import secrets
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from sqlalchemy import Connection, Row, select, update
+
+from ..background import Periodic
+from ..database.access import Database
+from ..database.schema import sites
+from ..errors import StoreError
+
+LEASE_MS = 10_000
+
+
+class LeaseLost(StoreError):
+    pass
+
+
+class Lease:
+    def __init__(self, database: Database, now: Callable[[], int]) -> None:
+        self.database, self.now = database, now
+        self.walk = 0  # this walk's number
+        self._token = secrets.randbits(62) + 1
+        self._site = sites.c.id == database.site
+        self._renewing = Periodic("renew the walk's lease", LEASE_MS / 4000, self._renew)
+
+    def site(self) -> Row[Any]:
+        with self.database.read() as connection:
+            return connection.execute(select(sites).where(self._site)).one()
+
+    def acquire(self, seen: Row[Any]) -> bool:
+        """False if another walk is under way, or has begun since `seen` was read."""
+        now = self.now()
+        # A lease too far ahead comes from a clock that was wrong.
+        if now < seen.lease_until <= now + 6 * LEASE_MS:
+            return False
+        self.walk = seen.walks + 1
+        taking = update(sites).where(
+            self._site, sites.c.walks == seen.walks, sites.c.lease_until == seen.lease_until
+        )
+        values = {"walks": self.walk, "lease_token": self._token, "lease_until": now + LEASE_MS}
+        with self.database.write() as connection:
+            taken = connection.execute(taking.values(values)).rowcount == 1
+        if taken:
+            self._renewing.start()
+        return taken
+
+    @contextlib.contextmanager
+    def write(self, **site_values: Any) -> Iterator[Connection]:
+        """A transaction that is refused if another walker has taken over."""
+        with self.database.write() as connection:
+            held = update(sites).where(self._site, sites.c.lease_token == self._token)
+            values = {"lease_until": self.now() + LEASE_MS, **site_values}
+            if not connection.execute(held.values(values)).rowcount:
+                raise LeaseLost("The walk stalled, and another worker has taken it over.")
+            yield connection
+
+    def set(self, **site_values: Any) -> None:
+        with self.write(**site_values):
+            pass
+
+    def _renew(self) -> None:
+        with contextlib.suppress(LeaseLost):
+            self.set()
+
+    def release(self) -> None:
+        self._renewing.stop()
+        # If this fails, the lease runs out by itself.
+        with contextlib.suppress(StoreError):
+            self.set(lease_token=0, lease_until=0)

@@ -1,0 +1,1 @@
+"""Where entries live: memcached, or the database."""

@@ -1,0 +1,103 @@
+"""The nodes of a store, which of them holds a key, and each one's epoch."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from functools import partial
+
+from xxhash import xxh3_64_intdigest
+
+from ..configuration import memcached_address
+from ..database.access import Database
+from ..entry import new_token
+from ..errors import StoreError
+from ..link import Link
+from ..settings import Settings
+from . import memcached
+from .embedded import Ring
+from .items import Items
+
+Node = Link[Items]
+
+_MEMCACHED_CONNECTIONS = 64
+
+
+class Nodes:
+    """A key never moves to another node: the old value would be back when its node returned.
+
+    Each node has its own epoch, so a lookup is one round trip and a lost node costs only its keys.
+    """
+
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self.prefix = (
+            hashlib.blake2b(settings.namespace.encode(), digest_size=4).hexdigest().encode()
+        )
+        self.epoch_key = self.prefix + b":epoch"
+        timeout_s = settings.store_timeout_ms / 1000
+
+        def node(name: str, connect: Callable[[], Items], limit: int) -> Node:
+            # A node that failed may have missed a drop or come back with old data.
+            return Link(name, connect, self.replace_epoch, limit, timeout_s)
+
+        addresses = sorted({memcached_address(text) for text in settings.memcached or ()}, key=str)
+        self.all = [
+            node(
+                "memcached " + (at if isinstance(at, str) else f"{at[0]}:{at[1]}"),
+                partial(memcached.connect, at, timeout_s),
+                _MEMCACHED_CONNECTIONS,
+            )
+            for at in addresses
+        ] or [
+            node(
+                database.backend.name,
+                Ring(database, settings.max_store_bytes).connect,
+                database.backend.max_request_connections,
+            )
+        ]
+        self._seeded = [(xxh3_64_intdigest(each.name.encode()), each) for each in self.all]
+        self.only = self.all[0] if len(self.all) == 1 else None
+        # An epoch names the list of nodes that it was made for, since another list moves keys.
+        names = "" if self.only else " ".join(each.name for each in self.all)
+        self.layout = hashlib.blake2b(names.encode(), digest_size=4).digest()
+
+    def holding(self, key: bytes) -> Node:
+        """Rendezvous hashing."""
+        best, node = -1, self.all[0]
+        for seed, candidate in self._seeded:
+            score = xxh3_64_intdigest(key, seed)
+            if score > best:
+                best, node = score, candidate
+        return node
+
+    def replace_epoch(self, items: Items, _: None = None) -> bytes:
+        epoch = self.layout + new_token()
+        items.set(self.epoch_key, epoch)
+        return epoch
+
+    def repair_epoch(self, node: Node, found: bytes | None) -> bytes:
+        """Starts an epoch in place of one that is lost or foreign, which refuses every entry."""
+        if found is None:
+            return node.run(self._add_epoch)
+        # The other nodes may still hold an epoch from an earlier spell of this layout.
+        for other in self.all:
+            if other is not node:
+                with contextlib.suppress(StoreError):
+                    other.run(self.replace_epoch)
+        return node.run(self.replace_epoch)
+
+    def _add_epoch(self, items: Items, _: None) -> bytes:
+        epoch = self.layout + new_token()
+        if items.add(self.epoch_key, epoch):
+            return epoch
+        return items.get_many((self.epoch_key,)).get(self.epoch_key, epoch)
+
+    def invalidate(self) -> None:
+        """Reaches every node that it can before it raises."""
+        failures = []
+        for node in self.all:
+            try:
+                node.insist(self.replace_epoch)
+            except StoreError as error:
+                failures.append(str(error))
+        if failures:
+            raise StoreError("; ".join(failures))

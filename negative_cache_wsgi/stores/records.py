@@ -1,0 +1,132 @@
+"""Reads and writes each URL's record, so that no stale write wins."""
+
+from binascii import b2a_base64
+from collections.abc import Callable
+from hashlib import blake2b
+
+from msgspec import Struct
+
+from ..entry import Change, Entry, Record, decode_record, encode_record, new_token
+from ..settings import Settings
+from .items import Items
+from .nodes import Node, Nodes
+
+_DAY_S = 86_400
+# memcached reads a longer expiry as a date.
+MAX_EXPIRE_S = 30 * _DAY_S
+# A record without entries only has to outlast the origin requests under way.
+_EMPTY_EXPIRE_S = 3600
+_ATTEMPTS = 5
+
+
+class Reading(Struct, gc=False):
+    """What a request found in the store. Its later writes count only while that still stands."""
+
+    node: Node
+    key: bytes
+    epoch: bytes
+    record: Record | None
+    unreadable: bool
+
+
+def _get_many(items: Items, keys: tuple[bytes, ...]) -> dict[bytes, bytes]:
+    return items.get_many(keys)
+
+
+class Records:
+    """Every method raises StoreError if its node fails."""
+
+    def __init__(self, settings: Settings, nodes: Nodes) -> None:
+        self._nodes = nodes
+        # Longer than its life, so that the re-ask curve and the time dead reach past it.
+        self._expire_s = min(MAX_EXPIRE_S, max(14 * _DAY_S, settings.life_ms // 500))
+
+    def _place(self, url: str) -> tuple[Node, bytes]:
+        nodes = self._nodes
+        digest = blake2b(url.encode(), digest_size=18).digest()
+        key = nodes.prefix + b2a_base64(digest, newline=False)
+        return nodes.only or nodes.holding(key), key
+
+    def read(self, url: str) -> Reading:
+        nodes = self._nodes
+        node, key = self._place(url)
+        found = node.run(_get_many, (key, nodes.epoch_key))
+        epoch = found.get(nodes.epoch_key)
+        if epoch is None or not epoch.startswith(nodes.layout):
+            epoch = nodes.repair_epoch(node, epoch)
+        stored = found.get(key)
+        record = None if stored is None else decode_record(stored)
+        return Reading(node, key, epoch, record, record is None and stored is not None)
+
+    def reserve(self, reading: Reading) -> None:
+        """Call before asking the origin: gives a URL without a record a generation to write to."""
+        if reading.unreadable:
+            reading.record = reading.node.run(_empty, reading.key)
+        elif reading.record is None:
+            reading.record = reading.node.run(_add_empty, reading.key)
+
+    def update(self, reading: Reading, change: Change) -> bool:
+        """False if the page was dropped or invalidated since the reading, or `change` declined."""
+
+        def while_unchanged(record: Record, epoch: bytes | None) -> Record | None:
+            before = reading.record
+            if before is None or record.generation != before.generation or epoch != reading.epoch:
+                return None
+            entries = change(record.entries)
+            return None if entries is None else Record(record.generation, entries)
+
+        return self._swap(reading, while_unchanged)
+
+    def supersede(self, reading: Reading, change: Callable[[Entry], Entry]) -> None:
+        """Changes every entry and starts a generation, whatever was written since the reading."""
+
+        def anew(record: Record, _: bytes | None) -> Record:
+            return Record(new_token(), [change(entry) for entry in record.entries])
+
+        if not self._swap(reading, anew):
+            reading.node.run(_empty, reading.key)
+
+    def drop(self, reading: Reading) -> None:
+        had_entries = reading.record is None or reading.record.entries
+        reading.node.run(_empty if had_entries else _empty_unacknowledged, reading.key)
+
+    def purge(self, url: str, insist: bool) -> None:
+        node, key = self._place(url)
+        (node.insist if insist else node.run)(_empty, key)
+
+    def _swap(
+        self, reading: Reading, replace: Callable[[Record, bytes | None], Record | None]
+    ) -> bool:
+        key, epoch_key = reading.key, self._nodes.epoch_key
+
+        def swap(items: Items, _: None) -> bool:
+            for _attempt in range(_ATTEMPTS):
+                found = items.gets_many((key, epoch_key))
+                stored, version = found.get(key, (b"", None))
+                record = decode_record(stored)
+                record = record and replace(record, found.get(epoch_key, (None,))[0])
+                if record is None:
+                    return False
+                if items.cas(key, encode_record(record), version, self._expire_s):
+                    return True
+            return False
+
+        return reading.node.run(swap)
+
+
+def _add_empty(items: Items, key: bytes) -> Record:
+    # No need to wait: if another request's add won, this one's write is refused later.
+    record = Record(new_token())
+    items.add(key, encode_record(record), _EMPTY_EXPIRE_S, True)
+    return record
+
+
+def _empty(items: Items, key: bytes, noreply: bool = False) -> Record:
+    record = Record(new_token())
+    items.set(key, encode_record(record), _EMPTY_EXPIRE_S, noreply)
+    return record
+
+
+def _empty_unacknowledged(items: Items, key: bytes) -> Record:
+    """For a live page that had no entry, which is most of a crawler's traffic."""
+    return _empty(items, key, True)

@@ -1,0 +1,141 @@
+"""The two forms of a URL: narrow for entries and targets, wide for the guard."""
+
+import posixpath
+import re
+import string
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+from urllib.parse import quote, unquote_to_bytes
+
+MAX_URL_LENGTH = 8192
+
+_UNRESERVED = string.ascii_letters + string.digits + "-._~"
+_PATH_MARKS = "/:@!$&'()*+,;=[]"
+_LITERAL = re.escape(_UNRESERVED + _PATH_MARKS)
+is_plain_path = re.compile(f"/[{_LITERAL}]*").fullmatch
+_NOT_LITERAL = re.compile(f"%[0-9A-Fa-f]{{2}}|[^{_LITERAL}?]")
+_ABSOLUTE = re.compile(r"(?is)(https?)://(?:[^/?#]*@)?([^/?#]*)([^#]*)")
+_AUTHORITY = re.compile(r"([a-z0-9_.-]{1,253}|\[[0-9a-f:.]{2,45}\])(?::([0-9]{0,5}))?")
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_EMBEDDED = re.compile(r"(?i)(?=(https?):/+(.*))", re.DOTALL)
+_MAX_ESCAPE_DEPTH = 8
+
+
+@lru_cache(maxsize=1024)
+def _origin(scheme: str, authority: str) -> tuple[str, str] | None:
+    scheme = scheme.lower()
+    match = _AUTHORITY.fullmatch(authority.lower())
+    if match is None or scheme not in _DEFAULT_PORTS:
+        return None
+    host = match[1]
+    port = f":{int(match[2])}" if match[2] and int(match[2]) != _DEFAULT_PORTS[scheme] else ""
+    return f"{scheme}://{host}{port}", host.rstrip(".")
+
+
+def origin_and_host(scheme: str, authority: str) -> tuple[str, str] | None:
+    """`scheme://host[:port]` and the bare host, or None if they would not make a URL."""
+    return _origin(scheme, authority) if len(authority) < 260 else None
+
+
+def _respell(match: re.Match[str]) -> str:
+    text = match[0]
+    if len(text) == 1:
+        return f"%{ord(text):02X}"
+    character = chr(int(text[1:], 16))
+    return character if character in _UNRESERVED else text.upper()
+
+
+def normalise_escapes(octets: str) -> str:
+    """RFC 3986's one spelling of a path or query, given as WSGI gives it: a byte a character.
+
+    Dot segments stay, because apps route `/x/../a` and `/a` differently.
+    """
+    return _NOT_LITERAL.sub(_respell, octets)
+
+
+def escape_path(decoded_octets: str) -> str:
+    return quote(decoded_octets, safe=_PATH_MARKS, encoding="latin-1")
+
+
+def unescape_octets(text: str) -> str:
+    return unquote_to_bytes(text.encode("latin-1")).decode("latin-1")
+
+
+def octets_to_text(octets: str) -> str:
+    return octets.encode("latin-1").decode("utf-8", "replace")
+
+
+def split_url(url: str) -> tuple[str, str, str]:
+    """The narrow form of an absolute URL, as its origin, its host, and its path and query."""
+    match = _ABSOLUTE.match(url.strip()) if isinstance(url, str) else None
+    if match:
+        scheme, authority, rest = match.groups()
+        if not authority.isascii():
+            authority = _to_punycode(authority)
+        where = origin_and_host(scheme, authority)
+        if where and not is_plain_path(rest):
+            path, _, query = normalise_escapes(rest.encode().decode("latin-1")).partition("?")
+            rest = join_query(path or "/", query)
+        if where and len(rest) > MAX_URL_LENGTH:
+            raise ValueError(f"{url[:80]!r}... is longer than {MAX_URL_LENGTH} characters.")
+        if where:
+            return where[0], where[1], rest
+    raise ValueError(f"{url!r} is not an absolute http(s) URL, such as 'https://shop.example/hat'.")
+
+
+def _to_punycode(authority: str) -> str:
+    host, colon, port = authority.partition(":")
+    try:
+        return host.encode("idna").decode() + colon + port
+    except UnicodeError:
+        return ""
+
+
+def join_query(path: str, query: str) -> str:
+    return f"{path}?{query}" if query else path
+
+
+def unescape_fully(text: str) -> str:
+    """Undoes escapes, and escapes of escapes, as proxies add them."""
+    if "%" not in text:
+        return text
+    octets = text.encode()
+    for _ in range(_MAX_ESCAPE_DEPTH):
+        octets, before = unquote_to_bytes(octets), octets
+        if octets == before:
+            break
+    try:
+        return unicodedata.normalize("NFC", octets.decode())
+    except UnicodeDecodeError:
+        # An older site spells "é" as %E9.
+        return octets.decode("latin-1")
+
+
+def wide_form(resource: str) -> str:
+    """One string for every spelling of a narrow path and query that may mean the same page."""
+    if (
+        "%" not in resource
+        and "?" not in resource
+        and "//" not in resource
+        and "/." not in resource
+    ):
+        return resource.rstrip("/")
+    path, _, query = unescape_fully(resource).partition("?")
+    path = posixpath.normpath("/" + path.lstrip("/")).rstrip("/")
+    params = {param.removesuffix("=") for param in query.replace("+", " ").split("&")}
+    return join_query(path, "&".join(sorted(params - {"", "_escaped_fragment_"})))
+
+
+def embedded_urls(resource: str) -> Iterator[str]:
+    """Every absolute URL that a path or query may be carrying, in each way of reading it."""
+    path, _, query = resource.partition("?")
+    for piece in dict.fromkeys((resource, path, *query.split("&"))):
+        for match in _EMBEDDED.finditer(unescape_fully(piece)):
+            # A "#" here was escaped, so it is part of the page's path or query.
+            yield f"{match[1]}://{match[2].replace('#', '%23')}"
+
+
+def redact(location: str) -> str:
+    """A URL without its user and password, for messages."""
+    return re.sub(r"(?<=://)[^/?#]*@", "", location, count=1)

@@ -1,0 +1,52 @@
+"""Picks, among a URL's entries, the ones that may answer a request."""
+
+import hashlib
+from functools import lru_cache
+
+from .encodings import accepts
+from .entry import Entry
+from .settings import Settings
+from .wsgi import Environ, environ_key
+
+# Each can change which page is meant, or who may see it.
+ALWAYS_VARY = (
+    "X-Forwarded-Host",
+    "X-Forwarded-Proto",
+    "X-Forwarded-Prefix",
+    "X-Original-URL",
+    "X-Rewrite-URL",
+    "X-HTTP-Method-Override",
+    "X-Prerender-Token",
+    "X-Api-Key",
+)
+
+
+class Variants:
+    def __init__(self, settings: Settings) -> None:
+        self.keys = tuple(sorted({environ_key(h) for h in ALWAYS_VARY + settings.vary_headers}))
+        # An entry stored under laxer rules does not answer under stricter ones.
+        self._rules = (
+            self.keys,
+            settings.assume_shared,
+            settings.ignore_no_store,
+            settings.device_independent,
+        )
+        self._memoised = lru_cache(maxsize=128)(self._digest)
+
+    def _digest(self, *agreed: object) -> bytes:
+        return hashlib.blake2b(ascii((self._rules, agreed)).encode(), digest_size=12).digest()
+
+    def of(self, environ: Environ, mobile: bool, carrier: str, vary: tuple[str, ...]) -> bytes:
+        return self._memoised(mobile, carrier, vary, *map(environ.get, self.keys + vary))
+
+    def find(
+        self, entries: list[Entry], environ: Environ, mobile: bool, carrier: str
+    ) -> Entry | None:
+        for entry in entries:
+            if (
+                entry.mobile is mobile
+                and entry.variant == self.of(environ, mobile, carrier, entry.vary)
+                and (not entry.encoding or accepts(environ, entry.encoding))
+            ):
+                return entry
+        return None

@@ -1,0 +1,79 @@
+import secrets
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from .support.servers import SHARED_DATA, Memcached, PostgreSQL
+from .support.site import Clock, Origin, Site
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def memcached():
+    with Memcached() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with PostgreSQL() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the real inputs are not beside this checkout")
+    return SHARED_DATA
+
+
+@pytest.fixture
+def make_site(tmp_path, caplog):
+    """Each call is another worker of one site: the same origin, clock, database and namespace."""
+    origin, clock, namespace, sites = Origin(), Clock(), secrets.token_hex(8), []
+
+    def make(**settings):
+        sites.append(Site(tmp_path, origin, clock, **{"namespace": namespace, **settings}))
+        return sites[-1]
+
+    yield make
+    for site in sites:
+        site.cache.close()
+    # The middleware survives its own bugs, so a test has to look for them in the log.
+    for record in caplog.get_records("call"):
+        assert not record.getMessage().startswith(
+            ("Could not look a", "Could not act", "Could not store")
+        )
+
+
+@pytest.fixture(params=["sqlite", "memcached", "postgresql"])
+def store(request):
+    """The settings that put entries in each kind of store."""
+    if request.param == "memcached":
+        return {"memcached": [request.getfixturevalue("memcached").address]}
+    return _database(request)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request):
+    """The settings for each kind of database."""
+    return _database(request)
+
+
+def _database(request):
+    if request.param == "postgresql":
+        return {"database": request.getfixturevalue("postgresql").new_database()}
+    return {}
+
+
+@pytest.fixture
+def site(make_site, store):
+    return make_site(**store)

@@ -1,0 +1,1 @@
+"""Real servers, and a scripted site, for tests and benchmarks."""
