@@ -84,6 +84,12 @@ class Database:
         assert tuple(compiled.positiontup) == parameters, compiled.positiontup  # type: ignore[attr-defined]
         return str(compiled).replace("?", self.backend.placeholder)
 
+    def try_out(self) -> str:
+        sites = schema.sites
+        with self.write() as connection:
+            connection.execute(sites.update().where(sites.c.id == self.site).values(id=self.site))
+        return f"Read and wrote {self.backend.name}."
+
     def close_idle(self) -> None:
         self._prepared = False
         self._engine.dispose()

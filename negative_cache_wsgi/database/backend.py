@@ -15,6 +15,7 @@ class Backend(Protocol):
     engine_url: str
     placeholder: str
     path: Path | None
+    follows_working_directory: bool
     max_request_connections: int
 
     def connect(self, timeout_s: float, for_requests: bool) -> Any:
@@ -55,4 +56,5 @@ def backend_for(settings: Settings) -> Backend:
         raise settings_error(f"'database' must be a file, and {file} is a directory.")
     from .sqlite import SQLite
 
-    return SQLite(file)
+    is_relative = not Path(path).expanduser().is_absolute()
+    return SQLite(file, is_relative and settings.home.is_working_directory)

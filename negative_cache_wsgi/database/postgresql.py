@@ -29,6 +29,7 @@ class PostgreSQL:
     engine_url = "postgresql+psycopg://"
     placeholder = "%s"
     path: Path | None = None
+    follows_working_directory = False
     max_request_connections = 8
 
     def __init__(self, url: URL) -> None:

@@ -17,7 +17,8 @@ class SQLite:
     placeholder = "?"
     max_request_connections = 32
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, follows_working_directory: bool) -> None:
+        self.follows_working_directory = follows_working_directory
         self.path: Path | None = path
         self._file = path
         self.name = f"the database {path}"

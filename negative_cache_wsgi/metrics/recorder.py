@@ -13,7 +13,7 @@ _MAX_GAPS = 200_000
 
 class Metrics:
     def __init__(self, sink: StatsdSink, counters: Counters) -> None:
-        self._sink, self._counters = sink, counters
+        self.sink, self._counters = sink, counters
         self._counts: dict[tuple[str, ...], int] = {}
         self._gaps: deque[int] = deque(maxlen=_MAX_GAPS)
         self._counting = threading.Lock()
@@ -40,11 +40,11 @@ class Metrics:
         counts = {".".join(key): value for key, value in counted.items()}
         if counts or gaps:
             self._counters.add(counts, gaps)
-            self._sink.send(counts, gaps)
+            self.sink.send(counts, gaps)
 
     def close(self) -> None:
         self._saving.stop()
         self._sending.stop(wait_s=0.5)
         self._sending.run_once()
-        self._sink.close()
+        self.sink.close()
         self._saving.run_once()

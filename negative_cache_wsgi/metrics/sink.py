@@ -40,6 +40,10 @@ class StatsdSink:
             for gap in gaps:
                 batch.timing(name, gap, *rate)
 
+    def try_out(self) -> str:
+        self.send({}, [])
+        return "Its address resolves. UDP does not tell whether anything listens there."
+
     def close(self) -> None:
         if self._address and self._client is not None:
             self._client.close()

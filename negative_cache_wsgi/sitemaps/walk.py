@@ -34,6 +34,9 @@ class WalkReport:
     complete: bool = True
     problems: list[str] = field(default_factory=list)
 
+    def __str__(self) -> str:
+        return f"URLs listed: {self.urls:,}. Files: {self.files:,} ({self.changed:,} changed)."
+
 
 class Interrupted(Exception):
     """The cache is closing."""

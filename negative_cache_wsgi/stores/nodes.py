@@ -91,6 +91,18 @@ class Nodes:
             return epoch
         return items.get_many((self.epoch_key,)).get(self.epoch_key, epoch)
 
+    def try_out(self, node: Node) -> str:
+        key = b"%s:%s" % (self.prefix, new_token().hex().encode())
+
+        def write_and_swap(items: Items, _: None) -> bool:
+            items.set(key, b"written", 60)
+            found = items.gets_many((key,))
+            return key in found and bool(items.cas(key, b"swapped", found[key][1], 60))
+
+        if not node.run(write_and_swap):
+            raise StoreError("It loses writes, or was started with CAS off (-C)")
+        return "Wrote, read and swapped an item."
+
     def invalidate(self) -> None:
         """Reaches every node that it can before it raises."""
         failures = []

@@ -65,8 +65,8 @@ class Targets:
             row = connection.execute(_by_key, key).first()
         return None if row is None else _target(row)
 
-    def all(self, state: str | None = None) -> Iterator[Target]:
-        """Every target, or the "active" or "suppressed" ones, read a page at a time."""
+    def all(self, state: str | None = None, due: bool = False) -> Iterator[Target]:
+        """Every target, read a page at a time. `state` and `due` narrow them down."""
         if state not in (None, "active", "suppressed"):
             raise ValueError(f"Unknown state {state!r}. The states are active and suppressed.")
         database = self._runtime().database
@@ -74,6 +74,8 @@ class Targets:
         query = _with_listed.where(targets.c.site + 0 == database.site)
         if state:
             query = query.where(targets.c.reason.is_(None) == (state == "active"))
+        if due:
+            query = query.where(targets.c.due_at + 0 <= self._runtime().now())
         after = 0
         while True:
             page = query.where(targets.c.id > after).order_by(targets.c.id).limit(_PAGE_ROWS)

@@ -1,0 +1,87 @@
+"""`check`: tries each part, and says what to fix."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import click
+
+from ..errors import SitemapError, StoreError
+from .loading import Source, missing_database, pass_source
+from .output import json_option, print_json, progress_line
+
+if TYPE_CHECKING:
+    from ..middleware import NegativeCache
+
+
+class Finding(NamedTuple):
+    part: str
+    status: str  # "ok", "note" or "failed"
+    message: str
+
+
+@click.command()
+@json_option
+@pass_source
+def check(source: Source, as_json: bool) -> None:
+    """Try the settings, each memcached, the database and the sitemaps."""
+    findings = []
+    for finding in _findings(source.load()):
+        findings.append(finding)
+        if not as_json:
+            click.echo(f"{finding.status:<7}{finding.part}: {finding.message}")
+    failed = list(dict.fromkeys(finding.part for finding in findings if finding.status == "failed"))
+    if as_json:
+        print_json({"ok": not failed, "checks": [finding._asdict() for finding in findings]})
+    if failed:
+        raise click.ClickException(f"These need fixing: {', '.join(failed)}.")
+
+
+def _findings(cache: "NegativeCache") -> Iterator[Finding]:
+    yield from _settings(cache)
+    runtime = cache.runtime
+    if cache.settings.memcached:
+        fix = "Start it, or correct 'memcached'."
+        for node in runtime.nodes.all:
+            yield _attempt(node.name, partial(runtime.nodes.try_out, node), fix)
+    if cache.settings.statsd:
+        yield _attempt("statsd", runtime.metrics.sink.try_out, "Correct 'statsd'.")
+    if problem := missing_database(cache, may_create=True):
+        database = Finding("database", "failed", problem)
+    else:
+        database = _attempt(
+            "database", runtime.database.try_out, "Correct 'database', or its permissions."
+        )
+    yield database
+    if cache.settings.sitemaps:
+        if database.status == "ok":
+            yield _attempt(
+                "sitemaps", partial(_walk, cache), "Repair the file, or correct 'sitemaps'."
+            )
+        else:
+            yield Finding("sitemaps", "note", "Not tried, as they need the database.")
+
+
+def _settings(cache: "NegativeCache") -> Iterator[Finding]:
+    settings = cache.settings
+    mode = "This is a dry run." if settings.dry_run else "The cache is armed."
+    yield Finding("settings", "ok", f"They are valid. {mode if settings.enabled else ''}".strip())
+    if not settings.enabled:
+        yield Finding("settings", "note", "Nothing is stored or counted. Set 'enabled' to true.")
+    if not any(route.negative_cache for route in settings.routes):
+        yield Finding("settings", "note", "No route is cached. Set 'negative_cache' on one.")
+    if settings.sitemaps is None:
+        yield Finding("settings", "note", "Nothing guards live pages. Set 'sitemaps'.")
+
+
+def _walk(cache: "NegativeCache") -> str:
+    with progress_line() as show:
+        report = cache.sync_sitemaps(lambda so_far: show(str(so_far)))
+    return str(report)
+
+
+def _attempt(part: str, trial: Callable[[], str], fix: str) -> Finding:
+    try:
+        return Finding(part, "ok", trial())
+    except (StoreError, SitemapError, OSError) as error:
+        return Finding(part, "failed", f"{str(error).rstrip('.')}. {fix}")

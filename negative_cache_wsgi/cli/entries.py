@@ -1,0 +1,60 @@
+"""`explain`, `purge` and `invalidate`."""
+
+import click
+
+from ..bots import GOOGLEBOT
+from ..urls import split_url
+from .loading import Source, pass_source
+from .output import json_option, print_json, refusing_bad_urls
+
+
+@click.command()
+@click.argument("url")
+@click.option("--user-agent", default=GOOGLEBOT, help="Who asks. The default is Googlebot.")
+@json_option
+@pass_source
+def explain(source: Source, url: str, user_agent: str, as_json: bool) -> None:
+    """Say what a crawler would get for URL, and why."""
+    cache = source.load_with_database()
+    with refusing_bad_urls():
+        found = cache.explain(url, user_agent)
+    if found["outcome"] == "read-failed":
+        raise click.ClickException(found["reason"])
+    if as_json:
+        print_json(found)
+        return
+    click.echo(f"{found['url']}: answered by {found['answered_by']} ({found['outcome']})")
+    click.echo(found["reason"])
+    if found["age_ms"] is not None and found["fresh_ms"] is not None:
+        age, fresh = found["age_ms"] // 1000, found["fresh_ms"] // 1000
+        click.echo(f"Entry: {found['status']}, confirmed {age:,} s ago, fresh for {fresh:,} s.")
+
+
+@click.command()
+@click.argument("urls", nargs=-1, required=True)
+@json_option
+@pass_source
+def purge(source: Source, urls: tuple[str, ...], as_json: bool) -> None:
+    """Drop the entries of URLS, for every device."""
+    with refusing_bad_urls():
+        for url in urls:
+            split_url(url)
+    cache = source.load_with_store()
+    for url in urls:
+        cache.purge(url)
+        if not as_json:
+            click.echo(f"Purged {url}")
+    if as_json:
+        print_json({"purged": urls})
+
+
+@click.command()
+@json_option
+@pass_source
+def invalidate(source: Source, as_json: bool) -> None:
+    """Refuse every entry that was confirmed before now."""
+    source.load_with_store().invalidate()
+    if as_json:
+        print_json({"invalidated": True})
+    else:
+        click.echo("Invalidated every entry.")

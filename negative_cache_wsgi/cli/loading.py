@@ -1,0 +1,103 @@
+"""Finds the cache that a command acts on."""
+
+import os
+import pkgutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import SettingsError
+
+if TYPE_CHECKING:
+    from ..middleware import NegativeCache
+
+# Where Flask and common middleware keep the app that they wrap.
+_WRAPPED = ("wsgi_app", "app", "application")
+_MAX_WRAPPERS = 20
+
+
+class Source:
+    def __init__(self, app: str | None, config: Path | None) -> None:
+        self.app, self.config = app, config
+        self._cache: NegativeCache | None = None
+
+    def load(self) -> "NegativeCache":
+        """The cache, for a command that does not need its database to exist."""
+        if self._cache is None:
+            if self.app and self.config:
+                raise click.ClickException("Give --app or --config, not both.")
+            if self.app:
+                self._cache = _cache_in(self.app)
+            elif self.config:
+                from .config_file import cache_from_file
+
+                self._cache = cache_from_file(self.config)
+            else:
+                raise click.ClickException(
+                    "Name the app before the command, as in `negative-cache --app module:app ...`, "
+                    "or set NEGATIVE_CACHE_APP."
+                )
+        return self._cache
+
+    def load_with_database(self, may_create: bool = False) -> "NegativeCache":
+        """`may_create` allows a new file, but never one whose place depends on this directory."""
+        cache = self.load()
+        if problem := missing_database(cache, may_create):
+            raise click.ClickException(problem)
+        return cache
+
+    def load_with_store(self) -> "NegativeCache":
+        return self.load() if self.load().settings.memcached else self.load_with_database()
+
+    def close(self) -> None:
+        if self._cache is not None:
+            self._cache.close()
+
+
+pass_source = click.make_pass_decorator(Source)
+
+
+def missing_database(cache: "NegativeCache", may_create: bool) -> str | None:
+    backend = cache.runtime.database.backend
+    if backend.path is None or (backend.path.exists() and backend.path.stat().st_size):
+        return None
+    if backend.follows_working_directory:
+        return (
+            f"There is no database at {backend.path}. Run this in the directory where the app "
+            "runs, once it has started, or set 'database' to an absolute path."
+        )
+    if may_create:
+        return None
+    return f"There is no database at {backend.path}. Start the app, or run `sitemaps sync`."
+
+
+def _cache_in(name: str) -> "NegativeCache":
+    from ..middleware import NegativeCache
+
+    found = _import(name)
+    for _ in range(_MAX_WRAPPERS):
+        found = getattr(found, "extensions", {}).get("negative_cache", found)
+        if isinstance(found, NegativeCache):
+            return found
+        found = next((getattr(found, attr) for attr in _WRAPPED if hasattr(found, attr)), None)
+    raise click.ClickException(
+        f"{name} has no negative cache. Name the NegativeCache, a Flask app that went through "
+        "init_app(), or the application from this package's get_wsgi_application()."
+    )
+
+
+def _import(name: str) -> Any:
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        found = pkgutil.resolve_name(name.removesuffix("()"))
+        return found() if name.endswith("()") else found
+    except SettingsError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        raise click.ClickException(
+            f"Could not load {name}: {type(error).__name__}: {cause}"
+        ) from error
