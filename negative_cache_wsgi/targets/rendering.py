@@ -1,0 +1,141 @@
+"""Renders a target: through the origin, or with the `render` setting."""
+
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import quote, urlsplit
+
+from ..background import log
+from ..bots import GOOGLEBOT
+from ..configuration import settings_error
+from ..metrics.catalog import ORIGIN_RENDER
+from ..origin import ask, detached_environ
+from ..response import ResponseHead
+from ..settings import Settings
+from ..urls import split_url, unescape_octets
+from ..wsgi import Environ, Headers
+from .reading import MAX_BODY_BYTES, Unreadable, read_verdict, whole_content
+from .verdicts import ERROR, check_verdict
+
+if TYPE_CHECKING:
+    from ..middleware import NegativeCache
+
+RENDER_KEY = "negative_cache.render"
+
+_AS_SENT = ("content-encoding", "content-length")
+
+
+class Rendered(NamedTuple):
+    status: int
+    headers: Headers
+    body: bytes
+
+
+def render_verdict(cache: "NegativeCache", url: str) -> str:
+    """Renders `url` as the worker does. A failure is logged, and gives "error".
+
+    Raises ValueError for a URL that is not absolute http(s), and SettingsError if the settings
+    do not say how to render.
+    """
+    split_url(url)
+    check_can_render(cache.settings)
+    cache.metrics.count(ORIGIN_RENDER)
+    try:
+        render = cache.settings.render
+        result = render(url) if render else render_through_origin(cache, url)
+        if isinstance(result, str):
+            check_verdict(result)
+            return result
+        return read_verdict(url, *_as_response(result), routes=cache.runtime.pages.routes)
+    except Unreadable as error:
+        log.warning("No verdict on %s: %s", url, error)
+    except (Exception, SystemExit) as error:
+        log.warning("Could not render %s: %s: %s", url, type(error).__name__, error)
+        log.debug("Where the render failed:", exc_info=True)
+    return ERROR
+
+
+def render_through_origin(cache: "NegativeCache", url: str) -> Rendered:
+    """Googlebot's GET of `url`, past the cache. Only a 200's body is read.
+
+    Raises what the origin raises, and Unreadable for a snapshot or a broken 200.
+    """
+    environ = _environ(_request_url(cache.settings, url))
+    # Twice the limit, so that a gzip body that is cut here still fills it.
+    response = ask(cache.app, environ, lambda status: 2 * MAX_BODY_BYTES if status == 200 else -1)
+    if response.snapshot:
+        raise Unreadable(f"it is a snapshot. Render anew when environ[{RENDER_KEY!r}] is set.")
+    body = b""
+    if response.status == 200:
+        if encoding := ResponseHead(response.status_line, response.headers).kept_encoding:
+            raise Unreadable(f"it is encoded as {encoding!r}, though only gzip was accepted.")
+        body = whole_content(response.headers, response.body)
+    headers = [header for header in response.headers if header[0].lower() not in _AS_SENT]
+    return Rendered(response.status, headers, body)
+
+
+def check_can_render(settings: Settings) -> None:
+    if settings.render is None:
+        _template(settings)
+
+
+def _template(settings: Settings) -> str:
+    page_url = settings.page_url
+    if settings.render_url:
+        return settings.render_url
+    if page_url is None:
+        return "{url}"
+    if callable(page_url):
+        raise settings_error(
+            "'page_url' is a callable, so the worker cannot tell how to ask for a page. "
+            "Set 'render_url', as in 'http://localhost/render/{url}', or set 'render'."
+        )
+    if page_url == "path":
+        return "http://localhost/{url}"
+    return f"http://localhost/render?{page_url.removeprefix('query:')}={{quoted_url}}"
+
+
+def _request_url(settings: Settings, url: str) -> str:
+    origin, _, resource = split_url(url)
+    values = {"{url}": origin + resource, "{quoted_url}": quote(origin + resource, safe="")}
+    return re.sub(r"\{(quoted_)?url\}", lambda field: values[field[0]], _template(settings))
+
+
+def _environ(url: str) -> Environ:
+    origin, host, resource = split_url(url)
+    path, _, query = resource.partition("?")
+    server = urlsplit(origin)
+    request = {
+        "wsgi.url_scheme": server.scheme,
+        "SERVER_NAME": host,
+        "SERVER_PORT": str(server.port or (443 if server.scheme == "https" else 80)),
+        "REMOTE_ADDR": "127.0.0.1",
+        "PATH_INFO": unescape_octets(path),
+        "QUERY_STRING": query,
+        "RAW_URI": resource,
+        "REQUEST_URI": resource,
+        "HTTP_HOST": server.netloc,
+        "HTTP_USER_AGENT": GOOGLEBOT,
+        "HTTP_ACCEPT": "text/html,application/xhtml+xml,*/*;q=0.8",
+        "HTTP_ACCEPT_ENCODING": "gzip",
+        RENDER_KEY: True,
+    }
+    return detached_environ("GET", request)
+
+
+def _as_response(result: Any) -> tuple[int, Any, bytes | str]:
+    if isinstance(result, tuple) and len(result) == 3:
+        status, headers, body = result
+        # WSGI spells it "404 Not Found".
+        return int(status.split()[0] if isinstance(status, str) else status), headers or (), body
+    if not hasattr(result, "status_code"):
+        raise TypeError(
+            f"'render' returned a {type(result).__name__}. "
+            "Return a verdict, a (status, headers, body) tuple or a response."
+        )
+    if getattr(result, "history", None):
+        # The client followed a redirect, so the response is another page's.
+        return result.history[0].status_code, (), b""
+    if not hasattr(result, "iter_encoded"):
+        return result.status_code, result.headers, result.content
+    with result:
+        return result.status_code, result.headers, b"".join(result.iter_encoded())

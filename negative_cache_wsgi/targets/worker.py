@@ -1,0 +1,194 @@
+"""Claims due targets, renders them, and records their verdicts."""
+
+import contextlib
+import math
+import queue
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..background import FaultLog, log, spawn
+from ..errors import StoreError
+from .registry import Claim
+from .rendering import check_can_render, render_verdict
+from .verdicts import ERROR, VERDICTS
+
+if TYPE_CHECKING:
+    from ..middleware import NegativeCache
+
+# Renders that timed out and still run: Python cannot end a thread.
+MAX_HUNG = 8
+
+_POLL_S = 1.0
+_STOP_GRACE_S = 1.0
+
+
+@dataclass(eq=False)
+class _Job:
+    claim: Claim
+    times_out_at: float
+    # Set by the render's thread.
+    result: str | None = None
+    timed_out: bool = False
+
+    @property
+    def verdict(self) -> str | None:
+        return ERROR if self.timed_out else self.result
+
+
+class Worker:
+    """Starts up to `rate` renders a second, `concurrency` at a time, each on its own thread.
+
+    The thread that calls `run` does all the database work. `clock` and `wait` replace
+    `time.monotonic` and its sleep. Raises SettingsError if the settings do not say how to render.
+    """
+
+    def __init__(
+        self,
+        cache: "NegativeCache",
+        *,
+        rate: float = 5,
+        concurrency: int = 2,
+        timeout_s: float = 60,
+        lease_s: float = 20,
+        clock: Callable[[], float] = time.monotonic,
+        wait: Callable[[float], object] | None = None,
+    ) -> None:
+        limits = {"rate": rate, "concurrency": concurrency, "timeout": timeout_s, "lease": lease_s}
+        for name, value in limits.items():
+            if not 0 < value <= 1e9:
+                raise ValueError(f"The {name} must be above 0 and at most 1e9, not {value!r}.")
+        check_can_render(cache.settings)
+        self.counts = dict.fromkeys(VERDICTS, 0)
+        self._cache, self._targets = cache, cache.targets
+        self._gap_s, self._concurrency, self._timeout_s = 1 / rate, concurrency, timeout_s
+        self._lease_ms, self._renew_every_s = math.ceil(lease_s * 1000), lease_s / 3
+        self._clock, self._wait = clock, wait or self._wait_to_be_woken
+        # Unlike an Event, it may be used from a signal handler.
+        self._wakings: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._jobs: list[_Job] = []
+        self._hung: list[_Job] = []
+        self._start_at = self._renew_at = -math.inf
+        self._stopping = False
+        self._faults = FaultLog()
+
+    def run(self, progress: Callable[[dict[str, int]], object] | None = None) -> dict[str, int]:
+        """Works until `stop()`, and waits out faults. Returns the count of each verdict."""
+        self._cache.runtime.start(walk=True)
+        return self._work(None, progress)
+
+    def run_once(
+        self, progress: Callable[[dict[str, int]], object] | None = None
+    ) -> dict[str, int]:
+        """Renders what is due now. Returns the count of each verdict.
+
+        Raises StoreError if the database fails, and TimeoutError if too many renders hang.
+        """
+        runtime, settings = self._cache.runtime, self._cache.settings
+        if settings.sitemaps is not None and settings.sitemap_refresh_ms:
+            runtime.walker.walk_if_due()
+        return self._work(runtime.now(), progress)
+
+    def stop(self) -> None:
+        """Safe from any thread, and from a signal handler."""
+        self._stopping = True
+        self._wakings.put(None)
+
+    def _work(
+        self, due_by_ms: int | None, progress: Callable[[dict[str, int]], object] | None
+    ) -> dict[str, int]:
+        once = due_by_ms is not None
+        while not self._stopping:
+            try:
+                self._tend_jobs()
+                none_due = self._may_start() and not self._start_next(due_by_ms)
+            except (StoreError, TimeoutError) as error:
+                if once:
+                    raise
+                self._faults.report("work on targets", error)
+                self._wait(min(_POLL_S, self._renew_every_s))
+                continue
+            if progress:
+                progress(self.counts)
+            if once and none_due and not self._jobs:
+                break
+            self._wait(self._time_to_spare(none_due))
+        self._wind_down()
+        return dict(self.counts)
+
+    def _tend_jobs(self) -> None:
+        """A job stays until the database has taken its verdict."""
+        now = self._clock()
+        self._hung = [job for job in self._hung if job.result is None]
+        for job in list(self._jobs):
+            if job.verdict is None and now >= job.times_out_at:
+                log.warning("Could not render %s in %g s.", job.claim.url, self._timeout_s)
+                job.timed_out = True
+                self._hung.append(job)
+            if verdict := job.verdict:
+                if self._targets.complete(job.claim, verdict):
+                    self.counts[verdict] += 1
+                else:
+                    log.warning("The claim on %s was lost during its render.", job.claim.url)
+                self._jobs.remove(job)
+        if self._jobs and now >= self._renew_at:
+            self._targets.renew([job.claim for job in self._jobs], self._lease_ms)
+            self._renew_at = now + self._renew_every_s
+
+    def _has_room(self) -> bool:
+        return len(self._jobs) < self._concurrency and len(self._hung) < MAX_HUNG
+
+    def _may_start(self) -> bool:
+        if len(self._hung) >= MAX_HUNG and not self._jobs:
+            raise TimeoutError(
+                f"{len(self._hung)} renders timed out and still run, so no more can start. "
+                "Give the renderer a timeout of its own."
+            )
+        return self._has_room() and self._clock() >= self._start_at and not self._stopping
+
+    def _start_next(self, due_by_ms: int | None) -> bool:
+        """Claims one target at the moment when it can start, so none waits under a lease."""
+        asked_at = self._clock()
+        claims = self._targets.claim(1, self._lease_ms)
+        if not claims:
+            return False
+        if not self._jobs:
+            self._renew_at = asked_at + self._renew_every_s
+        now = self._clock()
+        self._start_at = now + self._gap_s
+        job = _Job(claims[0], now + self._timeout_s)
+        self._jobs.append(job)
+        spawn("render", lambda: self._render(job))
+        return True
+
+    def _render(self, job: _Job) -> None:
+        verdict = ERROR
+        try:
+            verdict = render_verdict(self._cache, job.claim.url)
+        finally:
+            job.result = verdict
+            self._wakings.put(None)
+
+    def _time_to_spare(self, none_due: bool) -> float:
+        now = self._clock()
+        moments = [now + _POLL_S, *(job.times_out_at for job in self._jobs)]
+        if self._jobs:
+            moments.append(self._renew_at)
+        if self._has_room() and not none_due:
+            moments.append(self._start_at)
+        return max(0, min(moments) - now)
+
+    def _wind_down(self) -> None:
+        give_up_at = self._clock() + _STOP_GRACE_S
+        self._tend_jobs()
+        while self._jobs and (left := give_up_at - self._clock()) > 0:
+            self._wait(min(left, self._time_to_spare(none_due=True)))
+            self._tend_jobs()
+        if self._jobs:
+            self._targets.release([job.claim for job in self._jobs])
+            self._jobs.clear()
+
+    def _wait_to_be_woken(self, seconds: float) -> None:
+        with contextlib.suppress(queue.Empty):
+            self._wakings.get(timeout=seconds)
