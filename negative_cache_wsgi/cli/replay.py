@@ -1,0 +1,70 @@
+"""`replay`."""
+
+import sys
+from pathlib import Path
+
+import click
+import msgspec
+
+from .documents import duration, html_option, publish
+from .loading import Source, pass_source
+from .output import json_option, progress_line
+
+
+@click.command()
+@click.argument("logs", nargs=-1, metavar="LOG...")
+@click.option(
+    "--fresh",
+    type=duration,
+    multiple=True,
+    help="A fresh window to try, such as 1h. Repeatable. Without it, a sweep is tried.",
+)
+@click.option("--life", type=duration, help="How long an entry may answer. The default is 6h.")
+@click.option("--max-fresh", type=duration, help="Let windows grow by an hour a day, up to this.")
+@click.option(
+    "--sitemap",
+    multiple=True,
+    metavar="PATH_OR_URL",
+    help="Never answer for the URLs that it lists. Repeatable.",
+)
+@click.option(
+    "--exclude-bot", multiple=True, metavar="NAME", help="Never answer this crawler. Repeatable."
+)
+@click.option("--all-clients", is_flag=True, help="Treat every client as a crawler.")
+@click.option("--device-independent", is_flag=True, help="One entry for desktop and mobile.")
+@html_option
+@json_option
+@pass_source
+def replay(
+    source: Source,
+    logs: tuple[str, ...],
+    fresh: tuple[int, ...],
+    life: int | None,
+    max_fresh: int | None,
+    sitemap: tuple[str, ...],
+    exclude_bot: tuple[str, ...],
+    all_clients: bool,
+    device_independent: bool,
+    html: Path | None,
+    as_json: bool,
+) -> None:
+    """Work out the saving and the risk from access logs.
+
+    A LOG is a combined log or JSON lines, plain or gzipped; - is standard input.
+    """
+    from ..replay.errors import ReplayError
+    from ..replay.options import site_settings, windows_to_try
+    from ..replay.presentation import present
+    from ..replay.run import replay_logs
+
+    if not logs and sys.stdin.isatty():
+        raise click.ClickException("Name an access log, or pipe one in.")
+    app = source.load().settings if source.app or source.config else None
+    settings = site_settings(app, sitemap, exclude_bot, all_clients, device_independent)
+    try:
+        windows = windows_to_try(settings, fresh, life, max_fresh)
+        with progress_line() as show:
+            result = replay_logs(logs or ("-",), settings, windows, show)
+    except ReplayError as error:
+        raise click.ClickException(str(error)) from error
+    publish(msgspec.to_builtins(result), present(result), as_json, html)

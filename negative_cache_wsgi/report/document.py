@@ -1,0 +1,59 @@
+"""What a result says, apart from how a terminal or a page shows it. All of it is plain text."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .curve import Curve
+from .verdict import Verdict
+
+
+class Figure(NamedTuple):
+    value: str
+    label: str
+
+
+class Bar(NamedTuple):
+    """A table cell that a page also draws."""
+
+    text: str
+    share: float
+    is_risk: bool = False
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Table(NamedTuple):
+    head: Sequence[str]
+    rows: Sequence[Sequence[str | Bar]]
+    prose: Sequence[int] = (0,)  # the columns that are not numbers
+    chosen: int | None = None  # the recommended row
+
+
+class Plot(NamedTuple):
+    curves: dict[str, Curve]
+    axis: str
+    mark: str
+    fresh_ms: int
+    max_fresh_ms: int | None
+
+
+class Section(NamedTuple):
+    heading: str
+    text: str
+    table: Table | None = None
+    plot: Plot | None = None
+
+
+class Document(NamedTuple):
+    title: str
+    subtitle: str
+    verdict: Verdict
+    figures: Sequence[Figure]
+    sections: Sequence[Section]
+    notes: Sequence[str]
+
+
+def printable(text: str) -> str:
+    """Spells out the characters that could steer a terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

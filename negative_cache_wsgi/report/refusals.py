@@ -1,0 +1,45 @@
+"""For each reason not to store or answer, the setting that would change it."""
+
+from msgspec import Struct
+
+from ..metrics.catalog import OUTCOMES
+
+_REMEDIES = {
+    "staging": ("staging_header", "None, if that header does not mark staging requests."),
+    "has-cookie": ("assume_shared", "True, only if the page is the same for every client."),
+    "private": ("assume_shared", "True, only if the page is the same for every client."),
+    "no-store": ("ignore_no_store", "True, if the app sends no-store with every error."),
+    "vary-all": (None, "Have the app name the headers that the page varies on."),
+    "skipped-listed": ("sitemaps", "Take dead URLs out of the sitemap."),
+    "guarded-listed": ("sitemaps", "Nothing to change if the page is back."),
+    "skipped-target": ("skip_targets", "'listed' caches the targets that no sitemap lists."),
+    "guarded-target": ("skip_targets", "'listed' caches the targets that no sitemap lists."),
+    "guard-error": ("sitemaps", "`negative-cache check` names the sitemap or database at fault."),
+    "capture-busy": ("max_concurrent_captures", "Raise it."),
+    "oversize": ("max_bytes", "Raise it, or make the page smaller."),
+    "empty": (None, "Have the app send a body."),
+    "bot-excluded": ("exclude_bots", "Remove the crawler once its wrong answers are acceptable."),
+    "invalidated": (None, "Invalidate less often, or purge single URLs."),
+    "read-failed": ("store_timeout_ms", "Run `negative-cache check`; raise it for a slow store."),
+    "write-failed": ("store_timeout_ms", "A few are normal. For many, run `negative-cache check`."),
+    "recheck-busy": ("max_concurrent_checks", "Raise it, if the origin can take more."),
+    "recheck-error": ("check_timeout_ms", "Raise it if the origin is slow; else see its errors."),
+}
+
+
+class Refusal(Struct):
+    outcome: str
+    count: int
+    meaning: str
+    setting: str | None
+    advice: str
+
+
+def refusals(outcomes: dict[str, int]) -> list[Refusal]:
+    """The most frequent first."""
+    found = [
+        Refusal(outcome, outcomes[outcome], OUTCOMES[outcome], setting, advice)
+        for outcome, (setting, advice) in _REMEDIES.items()
+        if outcomes.get(outcome)
+    ]
+    return sorted(found, key=lambda refusal: -refusal.count)

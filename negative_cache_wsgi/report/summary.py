@@ -1,0 +1,139 @@
+"""Turns the workers' counters into saving, risk and a verdict. A Summary is `report --json`."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from ..metrics import catalog
+from ..settings import HOUR_MS, Settings
+from .curve import Curve
+from .refusals import Refusal, refusals
+from .units import count
+from .verdict import (
+    MIN_SAVED,
+    TO_LOWER_THE_RISK,
+    Verdict,
+    is_too_risky,
+    lacking_evidence,
+    too_little_evidence,
+)
+
+if TYPE_CHECKING:
+    from ..metrics.counters import Totals
+
+
+class Balance(Struct):
+    answers: int
+    saved: int
+    wrong: int
+
+
+class Suppressions(Struct):
+    reason: str
+    age: str
+    lifted: int
+    held: int
+
+
+class Summary(Struct, kw_only=True):
+    first_ms: int | None
+    last_ms: int | None
+    fresh_ms: int
+    max_fresh_ms: int | None
+    crawler_requests: int
+    dry_run: Balance
+    # Its `wrong` is a floor: nobody asks the origin about a fresh answer.
+    armed: Balance
+    curve: Curve
+    refusals: list[Refusal]
+    outcomes: dict[str, int]
+    reopenings: dict[str, dict[str, int]]
+    suppressions: list[Suppressions]
+    lifted_share: float | None
+    verdict: Verdict
+
+
+def summarise(settings: Settings, totals: "Totals") -> Summary:
+    def under(series: str) -> Counter[str]:
+        named = ((name.partition(f"{series}."), n) for name, n in totals.counts.items())
+        return Counter({labels: n for (before, _, labels), n in named if not before})
+
+    outcomes = under(catalog.CACHE)
+    predicted = outcomes["would-serve"]
+    dry_run = Balance(
+        predicted + outcomes["would-revalidate"], predicted, outcomes["would-serve-live"]
+    )
+    saved = under(catalog.FRESH_ANSWER).total() + under(catalog.STALE_ANSWER).total()
+    armed = Balance(
+        saved + under(catalog.RECHECKED_ANSWER).total(), saved, outcomes["recheck-live"]
+    )
+    lifted, held, reopened = under(catalog.LIFTED), under(catalog.HELD), under(catalog.REOPEN)
+    settled = lifted + held
+    first, last = (totals.hours[0], totals.hours[-1] + HOUR_MS) if totals.hours else (None, None)
+    return Summary(
+        first_ms=first,
+        last_ms=last,
+        fresh_ms=settings.fresh_ms,
+        max_fresh_ms=settings.max_fresh_ms,
+        crawler_requests=under(catalog.BOT_MISS).total() + armed.answers,
+        dry_run=dry_run,
+        armed=armed,
+        curve=Curve.of(totals.gaps),
+        refusals=refusals(outcomes),
+        outcomes=dict(sorted(outcomes.items())),
+        reopenings={
+            outcome: by_evidence
+            for outcome in catalog.REOPEN_OUTCOMES
+            for by_evidence in [{via: reopened[f"{outcome}.{via}"] for via in catalog.EVIDENCE}]
+            if any(by_evidence.values())
+        },
+        suppressions=[
+            Suppressions(reason, age, lifted[labels], held[labels])
+            for reason in catalog.REASONS
+            for age in catalog.AGES
+            if settled[labels := f"{reason}.{age}"]
+        ],
+        lifted_share=lifted.total() / settled.total() if settled else None,
+        verdict=_verdict(settings, totals.hours, dry_run, armed),
+    )
+
+
+def _verdict(settings: Settings, hours: list[int], dry_run: Balance, armed: Balance) -> Verdict:
+    if not settings.enabled:
+        return _not_ready("The cache is off. Set 'enabled' to start a dry run.")
+    if not any(route.negative_cache for route in settings.routes):
+        return _not_ready("No route is cached. Set 'negative_cache' on one of 'routes'.")
+    if not hours:
+        return too_little_evidence(
+            "There are no counters for this period. Workers save theirs every few seconds once "
+            "crawlers ask; check that they use this 'database' and 'namespace'."
+        )
+    if not settings.dry_run:
+        return _armed_verdict(armed)
+    if lack := lacking_evidence(hours[-1] - hours[0], dry_run.saved):
+        return too_little_evidence(f"{lack} Keep the dry run going.")
+    balance = (
+        f"Arming would have saved {count(dry_run.saved, 'origin request')} "
+        f"and given {count(dry_run.wrong, 'wrong answer')}."
+    )
+    if is_too_risky(dry_run.saved, dry_run.wrong):
+        return Verdict("too-risky", "Do not arm yet.", f"{balance} {TO_LOWER_THE_RISK}")
+    if settings.sitemaps is None:
+        return _not_ready(f"{balance} First set 'sitemaps', to [] if the site has none.")
+    return Verdict("ready", "Ready to arm.", f"{balance} To arm, set 'dry_run' to False.")
+
+
+def _armed_verdict(armed: Balance) -> Verdict:
+    balance = (
+        f"It saved {count(armed.saved, 'origin request')}. Re-checks caught "
+        f"{count(armed.wrong, 'wrong answer')}; those inside the fresh window cannot be seen."
+    )
+    if armed.answers >= MIN_SAVED and is_too_risky(armed.saved, armed.wrong):
+        headline = "Armed, and giving too many wrong answers."
+        return Verdict("too-risky", headline, f"{balance} {TO_LOWER_THE_RISK}")
+    return Verdict("armed", "The cache is armed.", balance)
+
+
+def _not_ready(reason: str) -> Verdict:
+    return Verdict("not-ready", "Not ready to arm.", reason)

@@ -1,0 +1,51 @@
+"""A document for a terminal."""
+
+import textwrap
+from collections.abc import Iterator
+
+from .document import Document, Table, printable
+
+_WIDTH = 100
+
+
+def as_text(document: Document) -> str:
+    return "\n".join(map(printable, _lines(document)))
+
+
+def _lines(document: Document) -> Iterator[str]:
+    yield from (document.title, *_wrapped(document.subtitle), "")
+    width = max((len(figure.value) for figure in document.figures), default=0)
+    yield from (f"  {value:>{width}}  {label}" for value, label in document.figures)
+    for section in document.sections:
+        yield from ("", section.heading, *_wrapped(section.text))
+        if section.table:
+            yield ""
+            yield from _table(section.table)
+    if document.notes:
+        yield from ("", "Notes")
+        for note in document.notes:
+            yield from _wrapped(note, "- ")
+    verdict = document.verdict
+    yield from ("", verdict.headline, *_wrapped(verdict.reason), *_wrapped(verdict.rule))
+
+
+def _wrapped(text: str, bullet: str = "") -> list[str]:
+    return textwrap.wrap(
+        text,
+        _WIDTH,
+        initial_indent=bullet,
+        subsequent_indent=" " * len(bullet),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _table(table: Table) -> Iterator[str]:
+    rows = [[str(cell) for cell in row] for row in (table.head, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for number, row in enumerate(rows, start=-1):
+        cells = (
+            cell.ljust(width) if column in table.prose else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        yield f"  {'  '.join(cells)}{'  recommended' if number == table.chosen else ''}".rstrip()
