@@ -13,7 +13,7 @@ OUTCOMES = {
     "has-cookie": "Not stored: the response sets a cookie.",
     "private": "Not stored: Cache-Control says private.",
     "no-store": "Not stored: Cache-Control says no-store.",
-    "vary-all": "Not stored: the response says Vary: *.",
+    "vary-all": "Not stored: the response varies on everything.",
     "skipped-listed": "Not stored: a sitemap lists the URL.",
     "skipped-target": "Not stored: the URL is a target.",
     "capture-busy": "Not stored: max_concurrent_captures bodies were being copied.",

@@ -46,7 +46,7 @@ class Bodies:
     def put(self, node: Node, body: bytes) -> bytes | None:
         """The body's digest, or None if the node has no room for an item of its size."""
         digest = hashlib.sha256(body).digest()[:16]
-        key = self._key(digest)
+        key = self.key(digest)
         if node.run(lambda items, _: items.touch(key, self._expire_s)):
             return digest
         packed = gzip.compress(body, 6, mtime=0)
@@ -59,11 +59,11 @@ class Bodies:
 
         return node.run(write)
 
-    def _key(self, digest: bytes) -> bytes:
+    def key(self, digest: bytes) -> bytes:
         return self._prefix + digest.hex().encode()
 
     def _read(self, items: Items, digest: bytes) -> bytes | None:
-        key = self._key(digest)
+        key = self.key(digest)
         stored = items.get_many((key,)).get(key)
         if stored is None:
             return None

@@ -91,14 +91,19 @@ class Targets:
         with self._runtime().database.read() as connection:
             return [row.url for row in self._due(connection, select(targets.c.url), limit)]
 
-    def claim(self, limit: int = 1, lease_ms: int = DEFAULT_LEASE_MS) -> list[Claim]:
-        """Takes up to `limit` due targets. They are due again if the lease runs out."""
+    def claim(
+        self, limit: int = 1, lease_ms: int = DEFAULT_LEASE_MS, due_by_ms: int | None = None
+    ) -> list[Claim]:
+        """Takes up to `limit` due targets. They are due again if the lease runs out.
+
+        `due_by_ms` leaves out those that fell due after it, so that one pass can end.
+        """
         if not 0 < limit <= 10_000 or lease_ms < 1:
             raise ValueError("limit must be from 1 to 10,000, and lease_ms 1 or more.")
         runtime, token = self._runtime(), secrets.randbits(62) + 1
         wanted = select(targets.c.url, targets.c.reopened, targets.c.id, targets.c.reopened_at)
         with runtime.database.write() as connection:
-            rows = self._due(connection, wanted.with_for_update(skip_locked=True), limit)
+            rows = self._due(connection, wanted.with_for_update(skip_locked=True), limit, due_by_ms)
             if rows:
                 taking = update(targets).where(targets.c.id.in_([row.id for row in rows]))
                 connection.execute(
@@ -129,12 +134,18 @@ class Targets:
         keys = target_keys(runtime.database.site, origin, host, resource)
         return dict(zip((*_KEYS, "url"), keys, strict=True))
 
-    def _due(self, connection: Connection, query: Select[Any], limit: int | None) -> list[Any]:
+    def _due(
+        self,
+        connection: Connection,
+        query: Select[Any],
+        limit: int | None,
+        due_by_ms: int | None = None,
+    ) -> list[Any]:
         runtime = self._runtime()
         now = runtime.now()
         query = query.where(
             targets.c.site == runtime.database.site,
-            targets.c.due_at <= now,
+            targets.c.due_at <= (now if due_by_ms is None else min(now, due_by_ms)),
             targets.c.lease_until <= now,
         ).order_by(targets.c.due_at)
         rows: list[Any] = []

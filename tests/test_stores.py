@@ -1,0 +1,104 @@
+"""One contract for memcached and for the embedded store on each database."""
+
+import os
+
+import msgspec
+import pytest
+
+from .support.site import BODY, SHOP
+
+
+@pytest.fixture
+def items(site):
+    return site.cache.runtime.nodes.all[0].run(lambda connection, _: connection)
+
+
+@pytest.fixture
+def key():
+    return os.urandom(8).hex().encode()
+
+
+def test_set_get_and_delete(items, key):
+    assert items.get_many((key,)) == {}
+    items.set(key, b"\x00one\r\nEND\r\n", 60)
+    items.set(key + b"2", b"two")
+
+    assert items.get_many((key, key + b"2")) == {key: b"\x00one\r\nEND\r\n", key + b"2": b"two"}
+    items.delete(key)
+    assert items.get_many((key, key + b"2")) == {key + b"2": b"two"}
+
+
+def test_only_the_first_add_wins(items, key):
+    assert items.add(key, b"one", 60)
+    assert not items.add(key, b"two", 60)
+    assert items.get_many((key,)) == {key: b"one"}
+
+
+def test_cas_wins_only_over_the_value_that_it_read(items, key):
+    items.set(key, b"one", 60)
+    _, version = items.gets_many((key,))[key]
+
+    assert items.cas(key, b"two", version, 60)
+    assert not items.cas(key, b"three", version, 60)
+    _, version = items.gets_many((key,))[key]
+    items.delete(key)
+    assert not items.cas(key, b"four", version, 60)
+    assert items.get_many((key,)) == {}
+
+
+def test_touch_tells_whether_an_item_is_there(items, key):
+    assert not items.touch(key, 60)
+    items.set(key, b"one", 60)
+    assert items.touch(key, 60)
+
+
+@pytest.mark.parametrize(
+    "unknown",
+    [
+        b"",
+        b"\x80\x04pickle",
+        msgspec.msgpack.encode([2, b"generation", []]),
+        b"\x93\x01\xa1\xff\x90",
+    ],
+)
+def test_a_record_in_an_unknown_format_is_a_miss_and_is_replaced(site, items, unknown):
+    site.crawl("/old-hat")
+    items.set(site.cache.runtime.records.read(f"{SHOP}/old-hat").key, unknown, 60)
+
+    assert [site.crawl("/old-hat").from_storage for _ in "12"] == [False, True]
+
+
+@pytest.mark.parametrize("damage", [None, b"not what was stored"])
+def test_a_lost_or_damaged_body_is_a_miss_and_is_replaced(site, items, damage):
+    site.crawl("/old-hat")
+    (entry,) = site.cache.runtime.records.read(f"{SHOP}/old-hat").record.entries
+    body_key = site.cache.runtime.bodies.key(entry.body)
+    items.set(body_key, damage, 60) if damage else items.delete(body_key)
+
+    replies = [site.crawl("/old-hat") for _ in "12"]
+
+    assert [(reply.from_storage, reply.body) for reply in replies] == [(False, BODY), (True, BODY)]
+
+
+def test_a_lost_epoch_refuses_every_entry(site, items):
+    site.crawl("/old-hat")
+    items.delete(site.cache.runtime.nodes.epoch_key)
+
+    assert [site.crawl("/old-hat").from_storage for _ in "12"] == [False, True]
+
+
+def test_the_values_of_varied_headers_are_not_stored(site, items):
+    site.crawl("/old-hat", headers={"X-Api-Key": "open sesame"})
+    key = site.cache.runtime.records.read(f"{SHOP}/old-hat").key
+
+    stored = items.get_many((key,))[key]
+
+    assert b"text/html" in stored
+    assert b"sesame" not in stored
+
+
+def test_a_life_longer_than_memcacheds_longest_expiry_works(make_site, memcached):
+    site = make_site(memcached=[memcached.address], life_ms=90 * 86_400_000)
+    site.crawl("/old-hat")
+
+    assert site.crawl("/old-hat").from_storage
