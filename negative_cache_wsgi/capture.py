@@ -89,7 +89,12 @@ class Capture:
     def _write_and_copy(self, chunk: bytes) -> None:
         self._settle()
         self._tell(Copy.add, chunk)
-        self._write(chunk)
+        try:
+            self._write(chunk)
+        except BaseException:
+            # The app may swallow this and return as if its body were whole.
+            self._tell(Copy.abandon)
+            raise
 
     def _settle(self) -> None:
         if self._settled or self._head is None:

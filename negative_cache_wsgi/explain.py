@@ -86,7 +86,8 @@ def _entry_for(
     runtime: "Runtime", entries: list[Entry], crawler: Crawler, agent: str
 ) -> tuple[Entry | None, str]:
     """An operator cannot know which headers the proxies add, so the newest entry stands in."""
-    if entry := runtime.variants.find(entries, {"HTTP_USER_AGENT": agent}, crawler.mobile, ""):
+    environ = {"HTTP_USER_AGENT": agent, "SCRIPT_NAME": ""}
+    if entry := runtime.variants.find(entries, environ, crawler.mobile, ""):
         return entry, ""
     for entry in entries:
         if entry.mobile is crawler.mobile:

@@ -12,6 +12,8 @@ from .settings import Route, Settings
 from .wsgi import Environ
 
 _URL_IN_PATH = re.compile(r"(?is)(.*?/)(https?)(?::|%3A)(?:/|%2F){1,2}")
+# What `of_url` would discard: a fragment, outer white space, a user and password.
+_READ_OTHERWISE = re.compile(r"#|^\s|\s\Z|^[^/]*//[^/?]*@")
 
 
 class Page(Struct, gc=False):
@@ -70,12 +72,16 @@ class Pages:
         """
         page = self.of_url(url)
         path, _, query = page.resource.partition("?")
+        paths = {path, urls.escape_path(urls.unescape_octets(path))}
+        resources = {urls.join_query(spelling, query) for spelling in paths}
+        if self._page_url == "path":
+            # Sent as it is, a page's own %3F or %25 reads as the sender's.
+            resources |= {self._in_path(f"/{page.origin}{p}", query)[0].resource for p in paths}
         authority = page.origin.partition("://")[2]
-        return {
-            f"{scheme}://{authority}{urls.join_query(spelling, query)}"
-            for scheme in ("http", "https")
-            for spelling in (path, urls.escape_path(urls.unescape_octets(path)))
-        }
+        origins = {f"http://{authority}", f"https://{authority}"}
+        if page.origin == f"https://{page.host}":
+            origins.add(f"http://{authority}:443")
+        return {origin + resource for origin in origins for resource in resources}
 
     def _requested(self, environ: Environ, route: Route | None = None) -> Page | None:
         decoded = decoded_path(environ)
@@ -102,7 +108,7 @@ class Pages:
         path, _, query = request.resource.partition("?")
         try:
             if callable(self._page_url):
-                page, carrier = self.of_url(self._page_url(environ) or ""), path
+                page, carrier = self._named(self._page_url(environ) or "", path, query)
             elif self._page_url == "path":
                 page, carrier = self._in_path(path, query)
             else:
@@ -124,14 +130,23 @@ class Pages:
             inner += ("&" if "?" in inner else "?") + query
         page = self.of_url(f"{match[2]}://{inner}")
         sent_path, escaped_query, _ = rest.partition("%3F")
-        has_query = "?" in page.resource
-        return page, f"{match[0]}{sent_path}{escaped_query if has_query else ''}"
+        return page, f"{match[0]}{sent_path}{escaped_query}"
 
     def _in_query(self, path: str, query: str) -> tuple[Page, str]:
         name = str(self._page_url).removeprefix("query:") + "="
         params = query.split("&")
         # Unpacking refuses a repeated parameter: frameworks differ on which one counts.
         (value,) = (param[len(name) :] for param in params if param.startswith(name))
-        page = self.of_url(unquote_plus(value, errors="strict").replace("#", "%23"))
-        others = "&".join(param for param in params if not param.startswith(name))
+        return self._named(unquote_plus(value, errors="strict"), path, query)
+
+    def _named(self, url: str, path: str, query: str) -> tuple[Page, str]:
+        """The rest of the request is the carrier."""
+        if _READ_OTHERWISE.search(url):
+            raise ValueError("the service may take the URL for another page")
+        page = self.of_url(url)
+        params = query.split("&")
+        others = "&".join(
+            param.partition("=")[0] if unquote_plus(param.partition("=")[2]) == url else param
+            for param in params
+        )
         return page, urls.join_query(path, without_params(others, page.route.ignore_params))

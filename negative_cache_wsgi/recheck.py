@@ -16,6 +16,7 @@ from .metrics import catalog
 from .origin import OriginResponse, ask, detached_environ
 from .settling import settle
 from .stores.records import Reading
+from .wsgi import Environ
 
 if TYPE_CHECKING:
     from .runtime import Runtime
@@ -53,7 +54,7 @@ class Rechecks:
         keys = _CARRIED + runtime.variants.keys + entry.vary
         request = {key: lookup.environ[key] for key in keys if key in lookup.environ}
         # A page_url callable may need a header that the re-check does not carry.
-        if runtime.settings.page_url and runtime.pages.of_request(request.copy()) != lookup.page:
+        if runtime.settings.page_url and not self._names_page(request, lookup):
             return None
         if not self._places.acquire(blocking=False):
             return self._without_recheck("recheck-busy")
@@ -83,6 +84,12 @@ class Rechecks:
         for recheck in list(self._running):
             if not recheck.last_word.locked() or self._runtime.now() <= recheck.until:
                 recheck.done.wait(max(0, give_up_at - time.monotonic()))
+
+    def _names_page(self, request: Environ, lookup: Lookup) -> bool:
+        try:
+            return self._runtime.pages.of_request(detached_environ("GET", request)) == lookup.page
+        except KeyError:
+            return False
 
     def _without_recheck(self, outcome: str) -> str:
         self._runtime.metrics.count(catalog.CACHE, outcome)

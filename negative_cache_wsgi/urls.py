@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from urllib.parse import quote, unquote_to_bytes
 
+import idna
+
 MAX_URL_LENGTH = 8192
 
 _UNRESERVED = string.ascii_letters + string.digits + "-._~"
@@ -87,7 +89,7 @@ def split_url(url: str) -> tuple[str, str, str]:
 def _to_punycode(authority: str) -> str:
     host, colon, port = authority.partition(":")
     try:
-        return host.encode("idna").decode() + colon + port
+        return idna.encode(host, uts46=True).decode() + colon + port
     except UnicodeError:
         return ""
 
@@ -123,7 +125,8 @@ def wide_form(resource: str) -> str:
         return resource.rstrip("/")
     path, _, query = unescape_fully(resource).partition("?")
     path = posixpath.normpath("/" + path.lstrip("/")).rstrip("/")
-    params = {param.removesuffix("=") for param in query.replace("+", " ").split("&")}
+    # The first "?" may have been the path's own %3F, with a trailing slash and the query after it.
+    params = {param.rstrip("/=") for param in re.split("[?&]", query.replace("+", " "))}
     return join_query(path, "&".join(sorted(params - {"", "_escaped_fragment_"})))
 
 
@@ -132,8 +135,8 @@ def embedded_urls(resource: str) -> Iterator[str]:
     path, _, query = resource.partition("?")
     for piece in dict.fromkeys((resource, path, *query.split("&"))):
         for match in _EMBEDDED.finditer(unescape_fully(piece)):
-            # A "#" here was escaped, so it is part of the page's path or query.
-            yield f"{match[1]}://{match[2].replace('#', '%23')}"
+            # A "#" or a space here was escaped, so it is part of the page's path or query.
+            yield f"{match[1]}://{quote(match[2], safe=_PATH_MARKS + '?%')}"
 
 
 def redact(location: str) -> str:

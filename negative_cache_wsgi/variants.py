@@ -23,7 +23,9 @@ ALWAYS_VARY = (
 
 class Variants:
     def __init__(self, settings: Settings) -> None:
-        self.keys = tuple(sorted({environ_key(h) for h in ALWAYS_VARY + settings.vary_headers}))
+        headers = {environ_key(header) for header in ALWAYS_VARY + settings.vary_headers}
+        # The app routes on what follows SCRIPT_NAME, which some servers take from a header.
+        self.keys = ("SCRIPT_NAME", *sorted(headers))
         # An entry stored under laxer rules does not answer under stricter ones.
         self._rules = (
             self.keys,

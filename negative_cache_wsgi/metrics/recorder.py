@@ -17,6 +17,7 @@ class Metrics:
         self._counts: dict[tuple[str, ...], int] = {}
         self._gaps: deque[int] = deque(maxlen=_MAX_GAPS)
         self._counting = threading.Lock()
+        self._handing_on = threading.Lock()
         self._sending = Periodic("send metrics to StatsD", 0.5, self.send)
         self._saving = Periodic("save the counters", 5, counters.save)
         self.gap = self._gaps.append
@@ -34,6 +35,11 @@ class Metrics:
         self._saving.start()
 
     def send(self) -> None:
+        """Returns once all that was counted before has been handed on."""
+        with self._handing_on:
+            self._hand_on()
+
+    def _hand_on(self) -> None:
         with self._counting:
             counted, self._counts = self._counts, {}
             gaps = [self._gaps.popleft() for _ in range(len(self._gaps))]
@@ -44,7 +50,7 @@ class Metrics:
 
     def close(self) -> None:
         self._saving.stop()
-        self._sending.stop(wait_s=0.5)
+        self._sending.stop()
         self._sending.run_once()
         self.sink.close()
         self._saving.run_once()
