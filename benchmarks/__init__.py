@@ -1,0 +1,1 @@
+"""Benchmarks. Every workload is generated."""

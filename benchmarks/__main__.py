@@ -1,0 +1,35 @@
+"""Runs the cache and its peers in shuffled rounds, checks each timed result, and prints ratios."""
+
+import argparse
+import os
+import platform
+
+from .in_process import hits, other_requests, passing
+from .over_http import over_http, space
+from .registry import registry
+from .walks import walks
+from .world import World
+
+PARTS = {
+    "hits": hits,
+    "passing": passing,
+    "requests": other_requests,
+    "http": over_http,
+    "space": space,
+    "walks": walks,
+    "targets": registry,
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of: {', '.join(PARTS)}")
+parser.add_argument("--urls", type=int, default=1_000_000, help="listed URLs (default 1,000,000)")
+arguments = parser.parse_args()
+if unknown := set(arguments.parts) - set(PARTS):
+    parser.error(f"unknown part {unknown.pop()!r}; the parts are {', '.join(PARTS)}")
+if arguments.urls < 10_000:
+    parser.error("--urls must be 10,000 or more")
+
+print(f"Python {platform.python_version()}, {os.cpu_count()} cores. Every workload is generated.")
+with World(arguments.urls) as world:
+    for part in arguments.parts or PARTS:
+        PARTS[part](world)

@@ -1,0 +1,209 @@
+"""Requests in one process: hits against Flask-Caching and a bare get, and what the rest cost."""
+
+import gzip
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+
+from pymemcache.client.base import Client
+
+from tests.support.site import BROWSER
+
+from . import apps, workload
+from .timing import Contender, heading, race, row
+from .workload import environ, new_paths, serve
+
+PER_ROUND = 200
+_gunzip = lru_cache(maxsize=4)(gzip.decompress)
+
+
+def expecting(status, from_storage):
+    def check(request, response):
+        (status_line, headers), body = response
+        headers, path = dict(headers), request["PATH_INFO"]
+        assert status_line.startswith(status), status_line
+        assert ("Cache-Status" in headers) is from_storage, path
+        content = _gunzip(body) if headers.get("Content-Encoding") == "gzip" else body
+        assert content == (workload.dead_page(path) if status == "404" else b"live")
+
+    return check
+
+
+def stored_by(writer, prefix="/products/old-", **request):
+    """Requests for URLs that `writer` has just stored, and that no other worker has seen."""
+
+    def inputs(count):
+        paths = new_paths(count, prefix)
+        serve(writer, [environ(path, **request) for path in paths])
+        return [environ(path, **request) for path in paths]
+
+    return inputs
+
+
+def unseen(prefix, **request):
+    return lambda count: [environ(path, **request) for path in new_paths(count, prefix)]
+
+
+def serving(app):
+    return lambda environs: serve(app, environs)
+
+
+def hit(world, settings, app=None, prefix="/products/old-", **request):
+    inputs = stored_by(world.cache(settings), prefix, **request)
+    return Contender(inputs, serving(app or world.cache(settings)), expecting("404", True))
+
+
+def flask_caching_hit(world, gzipped=True):
+    app = apps.flask_caching(world.memcached.address, gzipped)
+
+    def run(environs):
+        renders = app.renders
+        responses = serve(app, environs)
+        assert app.renders == renders
+        return responses
+
+    return Contender(stored_by(app), run, expecting("404", False))
+
+
+def bare_get(world):
+    client = Client(world.memcached.address, no_delay=True, default_noreply=False)
+    world.callback(client.close)
+
+    def inputs(count):
+        keys = [path.encode() for path in new_paths(count)]
+        client.set_many(dict.fromkeys(keys, b"x" * 200))
+        return keys
+
+    def check(_, value):
+        assert value == b"x" * 200
+
+    return Contender(inputs, lambda keys: [client.get(key) for key in keys], check)
+
+
+def own_body_hit(world):
+    """Each body is new to the worker, as when there are more of them than it can hold."""
+    return hit(world, world.settings, prefix="/products/old-own-")
+
+
+def hits(world):
+    heading(f"Hits in one process: a 200 KB page, {world.urls:,} listed URLs, metrics on")
+    settings = world.settings
+    us = race(
+        {
+            "peer": flask_caching_hit(world),
+            "plain peer": flask_caching_hit(world, gzipped=False),
+            "get": bare_get(world),
+            "hit": hit(world, settings),
+            "embedded": hit(world, {**settings, "memcached": None}),
+            "plain": hit(world, settings, encoding="identity"),
+            "own": own_body_hit(world),
+        },
+        PER_ROUND,
+    )
+    row("bare memcached get", f"{us['get']:.1f} us")
+    row("Flask-Caching hit; not gzipped", f"{us['peer']:.0f}; {us['plain peer']:.0f} us")
+    for name, work, peer in [
+        ("hit", "hit on memcached", "peer"),
+        ("embedded", "hit on the embedded store", "peer"),
+        ("plain", "hit for a client without gzip", "plain peer"),
+        ("own", "hit with a body of its own", "peer"),
+    ]:
+        ratios = f"{us[peer] / us[name]:.1f}x Flask-Caching, {us[name] / us['get']:.2f} bare gets"
+        row(work, f"{us[name]:.1f} us", ratios)
+
+
+def passing(world):
+    heading("Added to traffic that is not cached")
+    cache, live = world.cache(world.settings), expecting("200", False)
+    unreopening = world.cache(world.settings, reopen={"enabled": False})
+
+    def with_background(worker):
+        def run(environs):
+            responses = serve(worker, environs)
+            worker.runtime.sightings.drain()
+            return responses
+
+        return Contender(unseen("/products/"), run, live)
+
+    us = race(
+        {
+            "app": Contender(unseen("/products/"), serving(workload.shop), live),
+            "get": bare_get(world),
+            "browser": Contender(unseen("/products/", agent=BROWSER), serving(cache), live),
+            "no route": Contender(unseen("/about/"), serving(cache), live),
+            "200": Contender(unseen("/products/"), serving(cache), live),
+            "reopening": with_background(world.cache(world.settings)),
+            "not reopening": with_background(unreopening),
+        },
+        PER_ROUND,
+    )
+    row("a browser's request", f"{us['browser'] - us['app']:.2f} us")
+    row("a crawler's request on no route", f"{us['no route'] - us['app']:.2f} us")
+    added = us["200"] - us["app"]
+    row(
+        "a crawler's 200, for a URL not seen before",
+        f"{added:.1f} us",
+        f"{added / us['get']:.2f} bare gets",
+    )
+    row(
+        "reopening's share, with its background lookup",
+        f"{us['reopening'] - us['not reopening']:.1f} us",
+    )
+
+
+def other_requests(world):
+    heading("Other requests, each against a hit on memcached")
+    settings, dead = world.settings, expecting("404", False)
+    nodes = {**settings, "memcached": [world.new_memcached().address for _ in range(3)]}
+    flask_app, flask_cache = apps.through_flask(settings)
+    django_cache = apps.through_django(settings)
+    world.callback(flask_cache.close)
+    world.callback(django_cache.close)
+    later = world.cache(settings, clock=lambda: time.time() + 7200, max_concurrent_checks=PER_ROUND)
+    threaded, pool = world.cache(settings), world.enter_context(ThreadPoolExecutor(8))
+
+    def stale(environs):
+        responses = serve(later, environs)
+        later.runtime.rechecks.wait(60)
+        return responses
+
+    def in_threads(environs):
+        share = len(environs) // 8
+        shares = [environs[start : start + share] for start in range(0, len(environs), share)]
+        return [response for some in pool.map(serving(threaded), shares) for response in some]
+
+    def storing(prefix, **more):
+        return Contender(unseen(prefix), serving(world.cache(settings, **more)), dead)
+
+    plain = hit(world, settings)
+    us = race(
+        {
+            "hit": plain,
+            "hit, 2 KB page": hit(world, settings, prefix="/products/old-small-"),
+            "hit, 1 MB page": hit(world, settings, prefix="/products/old-large-"),
+            "hit, with escapes in the path": hit(
+                world, settings, prefix="/products/old-é-".encode().decode("latin-1")
+            ),
+            "hit, a tenth of the URLs listed": hit(world, world.indexed(world.urls // 10)),
+            "hit through Flask": hit(world, settings, flask_app),
+            "hit through Django": hit(world, settings, django_cache),
+            "hit, three memcached nodes": hit(world, nodes),
+            "hit, eight threads": plain._replace(run=in_threads),
+            "hit, guard on PostgreSQL": hit(world, world.postgresql_settings),
+            "hit, guard and store on PostgreSQL": hit(
+                world, {**world.postgresql_settings, "memcached": None}
+            ),
+            "stale hit, with its whole re-check": plain._replace(run=stale),
+            "dry run of a hit": plain._replace(
+                run=serving(world.cache(settings, dry_run=True)), check=dead
+            ),
+            "storing a 2 KB page": storing("/products/old-small-"),
+            "storing a 200 KB page": storing("/products/old-"),
+            "storing a 200 KB page in SQLite": storing("/products/old-", memcached=None),
+            "storing a 200 KB page of its own": storing("/products/old-own-"),
+        },
+        PER_ROUND,
+        rounds=7,
+    )
+    for name, each in us.items():
+        row(name, f"{each:.0f} us", f"{each / us['hit']:.1f} hits")
