@@ -1,12 +1,12 @@
 """Finds what an HTML page says to crawlers."""
 
-import contextlib
 import re
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
-# Every tag that matters holds one of these, so parsing ends at the last of them.
-_CUES = (b"robots", b"googlebot", b"prerender-status-code", b"canonical", b"<base")
+# What may be a tag that matters. Parsing ends soon after the last, which is usually in the head.
+_CUE = re.compile(rb"<(?:meta[^<]*?(?:robots|googlebot|prerender-)|link[^<]*?canonical|base)")
+_REST_OF_TAG_BYTES = 16 << 10
 # Their content is text to a browser that runs scripts.
 _RAW_TEXT = (
     *("script", "style", "title", "textarea", "xmp"),
@@ -30,24 +30,13 @@ class Markup:
 
 def read_markup(body: bytes) -> Markup:
     """Tag names and rules are ASCII, so they read the same in any encoding that extends it."""
-    lowered, parser = body.lower(), _Parser()
-    last_cue = max(map(lowered.rfind, _CUES))
-    if last_cue >= 0:
-        # Never closed: close() takes quadratic time over unfinished tags, which say nothing.
-        with contextlib.suppress(_Enough):
-            parser.feed(_text(body[:last_cue]))
-            parser.on_last_tag = True
-            parser.feed(_text(body[last_cue:]))
+    ends = (cue.end() + _REST_OF_TAG_BYTES for cue in _CUE.finditer(body.lower()))
+    text = body[: max(ends, default=0)].decode("utf-8", "replace")
+    parser = _Parser()
+    # Browsers read "<![" as the start of a comment, where some releases of html.parser raise.
+    # No close(): it takes quadratic time over unfinished tags, which say nothing.
+    parser.feed(text.replace("<![", "<! ["))
     return parser.found
-
-
-def _text(part: bytes) -> str:
-    # Browsers read "<![" as the start of a comment. Some releases of html.parser raise.
-    return part.decode("utf-8", "replace").replace("<![", "<! [")
-
-
-class _Enough(Exception):
-    pass
 
 
 class _Parser(HTMLParser):
@@ -56,7 +45,6 @@ class _Parser(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.found = Markup()
-        self.on_last_tag = False
         self._in_head = True
         self._open_templates = 0
 
@@ -69,8 +57,6 @@ class _Parser(HTMLParser):
             elif tag in ("meta", "link", "base"):
                 # Of a repeated attribute, the first counts.
                 self._note(tag, {name: (value or "").strip() for name, value in reversed(attrs)})
-        if self.on_last_tag:
-            raise _Enough
 
     def handle_endtag(self, tag: str) -> None:
         if tag == "template" and self._open_templates:

@@ -126,7 +126,11 @@ def _as_response(result: Any) -> tuple[int, Any, bytes | str]:
     if isinstance(result, tuple) and len(result) == 3:
         status, headers, body = result
         # WSGI spells it "404 Not Found".
-        return int(status.split()[0] if isinstance(status, str) else status), headers or (), body
+        return (
+            int(status.split()[0] if isinstance(status, str) else status),
+            headers or (),
+            body or b"",
+        )
     if not hasattr(result, "status_code"):
         raise TypeError(
             f"'render' returned a {type(result).__name__}. "

@@ -5,6 +5,7 @@ import math
 import queue
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -87,13 +88,30 @@ class Worker:
         """
         runtime, settings = self._cache.runtime, self._cache.settings
         if settings.sitemaps is not None and settings.sitemap_refresh_ms:
-            runtime.walker.walk_if_due()
+            self._walk_unless_stopped(runtime.walker.walk_if_due)
         return self._work(runtime.now(), progress)
 
     def stop(self) -> None:
         """Safe from any thread, and from a signal handler."""
         self._stopping = True
         self._wakings.put(None)
+
+    def _walk_unless_stopped(self, walk: Callable[[], None]) -> None:
+        """A sitemap's server may hang, and must not hold up a stop."""
+        outcome: Future[None] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(walk())
+            except Exception as error:
+                outcome.set_exception(error)
+            self._wakings.put(None)
+
+        spawn("walk", run)
+        while not (outcome.done() or self._stopping):
+            self._wait_to_be_woken(_POLL_S)
+        if not self._stopping:
+            outcome.result()
 
     def _work(
         self, due_by_ms: int | None, progress: Callable[[dict[str, int]], object] | None
@@ -150,7 +168,7 @@ class Worker:
     def _start_next(self, due_by_ms: int | None) -> bool:
         """Claims one target at the moment when it can start, so none waits under a lease."""
         asked_at = self._clock()
-        claims = self._targets.claim(1, self._lease_ms)
+        claims = self._targets.claim(1, self._lease_ms, due_by_ms=due_by_ms)
         if not claims:
             return False
         if not self._jobs:

@@ -1,0 +1,62 @@
+"""A JavaScript shop. Every product URL is a 200 with an empty shell, which a script fills in."""
+
+from flask import Flask, abort, render_template_string, url_for
+
+SHELL = """<!doctype html>
+<html lang="en">
+<head><meta charset="utf-8"><title>Shop</title></head>
+<body>
+<h1></h1>
+<script type="module">
+  const addToHead = (tag, properties) =>
+    document.head.append(Object.assign(document.createElement(tag), properties));
+  const response = await fetch("/api" + location.pathname);
+  if (response.ok) {
+    const product = await response.json();
+    document.querySelector("h1").textContent = product.name;
+    addToHead("link", { rel: "canonical", href: location.origin + location.pathname });
+  } else {
+    document.querySelector("h1").textContent = "Not available";
+    addToHead("meta", { name: "prerender-status-code", content: response.status });
+  }
+  window.prerenderReady = true;
+</script>
+</body>
+</html>
+"""
+SITEMAP = """<urlset xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">
+{% for url in urls %}<url><loc>{{ url }}</loc></url>{% endfor %}
+</urlset>
+"""
+
+
+def create_app() -> Flask:
+    app = Flask(__name__)
+    on_sale = {"felt-hat", "wool-scarf"}
+
+    @app.get("/products/<slug>")
+    def page(slug):
+        return SHELL
+
+    @app.get("/api/products/<slug>")
+    def product(slug):
+        if slug not in on_sale:
+            abort(404)
+        return {"name": slug.replace("-", " ").capitalize()}
+
+    @app.put("/api/products/<slug>")
+    def put_on_sale(slug):
+        on_sale.add(slug)
+        return "", 204
+
+    @app.delete("/api/products/<slug>")
+    def withdraw(slug):
+        on_sale.discard(slug)
+        return "", 204
+
+    @app.get("/sitemap.xml")
+    def sitemap():
+        urls = [url_for("page", slug=slug, _external=True) for slug in sorted(on_sale)]
+        return render_template_string(SITEMAP, urls=urls), {"Content-Type": "application/xml"}
+
+    return app
