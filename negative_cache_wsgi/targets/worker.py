@@ -96,9 +96,9 @@ class Worker:
         self._stopping = True
         self._wakings.put(None)
 
-    def _walk_unless_stopped(self, walk: Callable[[], None]) -> None:
+    def _walk_unless_stopped(self, walk: Callable[[], object]) -> None:
         """A sitemap's server may hang, and must not hold up a stop."""
-        outcome: Future[None] = Future()
+        outcome: Future[object] = Future()
 
         def run() -> None:
             try:
