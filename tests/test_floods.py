@@ -1,0 +1,100 @@
+"""Endless new URLs, bodies and User-Agents leave memory and the embedded store bounded."""
+
+import gc
+import random
+import sys
+
+import pytest
+
+from negative_cache_wsgi.stores import bodies
+
+from .support.child import in_child
+from .support.site import Site
+
+BOUND = 1 << 20
+
+
+@pytest.mark.parametrize(
+    ("own_bytes", "urls"), [(0, 8000), (900, 2000), (2100, 1200), (4200, 600), (60_000, 60)]
+)
+def test_the_sqlite_file_stays_within_max_store_bytes(make_site, own_bytes, urls):
+    site, noise = make_site(max_store_bytes=BOUND), random.Random(0)
+    site.cache.close()
+    file = site.settings["database"]
+    empty = file.stat().st_size
+
+    for number in range(urls):
+        site.origin.answers(404, b"Gone" + noise.randbytes(own_bytes))
+        site.request(f"/hat-{number}")
+
+    assert site.outcomes == {"stored": urls}
+    assert site.request(f"/hat-{urls - 1}").from_storage
+    assert not site.request("/hat-0").from_storage
+    site.cache.close()
+    assert BOUND / 4 < file.stat().st_size - empty <= BOUND
+
+
+def test_a_flood_of_live_pages_stays_within_the_bound_too(make_site):
+    site = make_site(max_store_bytes=BOUND // 4)
+    site.cache.close()
+    file = site.settings["database"]
+    empty = file.stat().st_size
+    site.origin.answers(200)
+
+    for number in range(4000):
+        site.request(f"/hat-{number}")
+
+    site.cache.close()
+    assert file.stat().st_size - empty <= BOUND // 4
+
+
+def test_a_flood_evicts_neither_the_listing_nor_the_epoch(make_site, database):
+    site = make_site(max_store_bytes=BOUND // 16, **database)
+    site.lists("/listed")
+
+    for number in range(500):
+        site.request(f"/hat-{number}")
+        assert site.request(f"/hat-{max(0, number - 5)}").from_storage
+
+    assert not site.request("/hat-0").from_storage
+    assert [site.request("/listed").from_storage for _ in range(2)] == [False, False]
+
+
+FLOODS = {
+    "dead URLs": lambda n: (f"/hat-{n}", "Googlebot/2.1", b"Gone"),
+    "bodies": lambda n: (f"/hat-{n}", "Googlebot/2.1", b"Hat %d is gone" % n),
+    "crawlers' User-Agents": lambda n: ("/hat", f"Googlebot/2.1 ({n})", b"Gone"),
+    "browsers' User-Agents": lambda n: ("/hat", f"Mozilla/5.0 Firefox/{n}", b"Gone"),
+}
+# More than any memo holds.
+WARM_UP, MEASURED = 4200, 1500
+
+
+def objects_kept_by(_, flood, folder):
+    bodies.HELD_BYTES = 100_000
+    site = Site(folder, max_store_bytes=BOUND)
+    template = site.environ("/")
+
+    def objects_after(numbers):
+        for number in numbers:
+            path, agent, body = FLOODS[flood](number)
+            site.origin.answers(404, body)
+            request = {"PATH_INFO": path, "RAW_URI": path, "HTTP_USER_AGENT": agent}
+            for _ in range(2):
+                list(site.cache({**template, **request}, lambda *_: None))
+        names = site.counted()
+        for record in (site.origin.requests, site.origin.environs, site.tally.timings):
+            record.clear()
+        site.cache.runtime.counters.save()
+        gc.collect()
+        return sys.getallocatedblocks(), names.keys()
+
+    before, names = objects_after(range(WARM_UP))
+    after, later_names = objects_after(range(WARM_UP, WARM_UP + MEASURED))
+    assert later_names == names
+    return after - before
+
+
+@pytest.mark.parametrize("flood", FLOODS)
+def test_a_worker_keeps_nothing_for_each_request_in_a_flood_of(flood, tmp_path):
+    assert in_child(objects_kept_by, flood, tmp_path) < MEASURED / 2
