@@ -17,8 +17,12 @@ def parse_combined(text: str) -> Line:
     if match is None:
         raise ValueError("not in the combined format")
     start, time, request, status, agent = match.groups("")
-    # [virtual host] client identity user, where the client may be a list of addresses.
-    fields = start.replace(", ", ",").split()
-    host = fields[0] if len(fields) == 4 else ""
+    host = _host_in(start) if start.count(" ") > 2 else ""
     method, target = split_request(request)
     return Line(to_ms(time), method, target, int(status), agent, host, start[-2:] == " -")
+
+
+def _host_in(start: str) -> str:
+    """Of "host client identity user", where the client may be a list of addresses."""
+    fields = start.replace(", ", ",").split()
+    return fields[0] if len(fields) == 4 else ""

@@ -44,7 +44,7 @@ class Habits:
 
     def watch(self, asks: Iterable[Ask]) -> None:
         statuses, gaps, told_dead_at = self._statuses, self.gaps, self._told_dead_at
-        for now, status, _, crawler, _ in asks:
+        for now, (status, _, crawler), _ in asks:
             name = crawler.name
             if (before := told_dead_at.pop(name, None)) is not None:
                 gaps[name][GAP_BOUNDS_MS[bisect_right(GAP_BOUNDS_MS, now - before) - 1]] += 1

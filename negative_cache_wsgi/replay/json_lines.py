@@ -35,6 +35,7 @@ _NAMES = {
     "request.headers.Cookie request.headers.Authorization",
 }
 _ABSENT = ("", "-")
+_SCALARS = (str, int, float)
 _UNMARKED = str.maketrans("", "", "_-@")
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
@@ -68,33 +69,37 @@ def _record(text: str) -> dict[str, Any]:
         except msgspec.DecodeError:
             # Apache, and nginx without escape=json, write \xC3, which JSON does not have.
             return _decode(respell_escapes(text))
-    except RecursionError:
-        raise ValueError("nested too deeply") from None
+    except (msgspec.DecodeError, RecursionError):
+        raise ValueError("not a JSON object") from None
 
 
 def _fields(record: dict[str, Any]) -> dict[str, str | float]:
-    found: dict[str, str | float] = {}
-    for field, key, steps in _places(tuple(record)):
-        if field in found:
-            continue
-        value = record[key]
-        for step in steps:
-            value = value.get(step) if type(value) is dict else None
-        if type(value) is list and value:
-            value = value[0]
-        if type(value) in (str, int, float) and value not in _ABSENT:
-            found[field] = value
-    return found
+    places = _places(tuple(record), tuple(map(type, record.values())))
+    return {
+        field: value
+        for field, key, steps in places
+        if (value := _inside(record[key], steps) if steps else record[key]) not in _ABSENT
+    }
+
+
+def _inside(value: Any, steps: list[str]) -> Any:
+    for step in steps:
+        if type(value) is not dict or step not in value:
+            return ""
+        value = value[step]
+    if type(value) is list and value:
+        value = value[0]  # of a header
+    return value if type(value) in _SCALARS else ""
 
 
 @lru_cache(maxsize=64)
-def _places(keys: tuple[str, ...]) -> list[tuple[str, str, list[str]]]:
-    """Where each field may be in a record with these keys: the key, and the steps inside it."""
-    by_spelling = {_plain(key): key for key in keys}
+def _places(keys: tuple[str, ...], types: tuple[type, ...]) -> list[tuple[str, str, list[str]]]:
+    """Where fields may be in a record of this shape, the best last: a key, and steps inside it."""
+    shape = {_plain(key): (key, kind) for key, kind in zip(keys, types, strict=True)}
     return [
-        (field, by_spelling[spelling], steps)
-        for field, spelling, steps in _CANDIDATES
-        if spelling in by_spelling
+        (field, shape[spelling][0], steps)
+        for field, spelling, steps in reversed(_CANDIDATES)
+        if spelling in shape and shape[spelling][1] in ((dict,) if steps else _SCALARS)
     ]
 
 

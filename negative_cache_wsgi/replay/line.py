@@ -7,7 +7,7 @@ from msgspec import Struct
 _ESCAPE = re.compile(r'\\(?:x([0-9A-Fa-f]{2})|(["\\]))')
 
 
-class Line(Struct, gc=False):
+class Line(Struct, array_like=True, gc=False):
     at: int
     method: str
     target: str

@@ -1,7 +1,7 @@
 """One replay: reads the logs, then plays each dead page's requests through every window."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 
 from ..report.curve import Curve
 from ..report.units import count, duration, window
@@ -32,10 +32,12 @@ def replay_logs(
         for batch in logs.batches():
             traffic.add(batch)
             progress(f"Read {logs.lines:,} lines")
+        for sifted in accumulate(traffic.sift()):
+            progress(f"Read {logs.lines:,} lines; sifted {sifted:,}")
         for number, (url, asks) in enumerate(traffic.by_page()):
             run.play(url, asks, is_guarded(url))
             if number % _PAGES_PER_PROGRESS == 0:
-                progress(f"Read {logs.lines:,} lines; replayed {number:,} dead pages")
+                progress(f"Read {logs.lines:,} lines; replayed {number:,} pages")
     return run.result(logs, traffic)
 
 
@@ -61,7 +63,8 @@ class _Run:
             for simulation in simulations:
                 simulation.play(some)
             some = list(islice(asks, _ASKS_AT_ONCE))
-        self._dead.add(url, habits.dead_requests)
+        if habits.dead_requests:
+            self._dead.add(url, habits.dead_requests)
         if habits.returns:
             self._returned.add(url, habits.returns)
         if guarded:

@@ -23,11 +23,12 @@ class Simulation:
         """The logged status is what the origin says, whether to the crawler or to a re-check."""
         settings, entries = self.settings, self._entries
         saved = wrong = 0
-        for now, status, method, crawler, variant in asks:
+        for now, (status, method, crawler), carrier in asks:
+            variant = crawler.mobile, carrier
             entry = entries.get(variant)
             decision = decide(settings, entry, _EPOCH, "clear", crawler.excluded, now)
-            if status < 400 and decision.answers:
-                wrong += is_live(status)
+            if decision.answers and is_live(status):
+                wrong += 1
             if decision is FRESH:
                 saved += 1
                 continue

@@ -1,14 +1,19 @@
-"""Sorts requests by page and time on disk, so that memory does not grow with the lines."""
+"""Holds and sorts requests on disk, so that memory does not grow with the lines."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 
-from .errors import ReplayError
+import msgspec
 
-# The page's URL, the time, the status, the method, the client, and the page's carrier.
-# The client is a crawler's number, or a User-Agent that has not been looked up yet.
-Row = tuple[str, int, int, str, int | str, str]
+from .errors import ReplayError
+from .line import Line
+
+# The page's URL, the time, the number of the kind of request, and the page's carrier.
+Row = tuple[str, int, int, str]
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(list[Line]).decode
 
 
 class Spool:
@@ -17,20 +22,22 @@ class Spool:
         connection.execute("PRAGMA journal_mode = OFF")
         connection.execute("PRAGMA temp_store = FILE")
         connection.execute("PRAGMA cache_size = -8192")
-        connection.execute("CREATE TABLE requests (url, at, status, method, client, carrier)")
+        connection.execute("CREATE TABLE batches (lines)")
+        connection.execute("CREATE TABLE requests (url, at, kind, carrier)")
+
+    def hold(self, lines: list[Line]) -> None:
+        self._connection.execute("INSERT INTO batches VALUES (?)", [_encode(lines)])
+
+    def held(self) -> Iterator[list[Line]]:
+        for (lines,) in self._connection.execute("SELECT lines FROM batches ORDER BY rowid"):
+            yield _decode(lines)
 
     def add(self, rows: Iterable[Row]) -> None:
-        self._connection.executemany("INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?)", rows)
+        self._connection.executemany("INSERT INTO requests VALUES (?, ?, ?, ?)", rows)
 
-    def of_dead_pages(self, statuses: tuple[int, ...]) -> Iterator[Row]:
-        """The requests for pages that were ever dead. Ties keep the order in which they came."""
-        marks = ", ".join("?" * len(statuses))
-        return self._connection.execute(
-            "SELECT * FROM requests"
-            f" WHERE url IN (SELECT url FROM requests WHERE status IN ({marks}))"
-            " ORDER BY url, at, rowid",
-            statuses,
-        )
+    def in_order(self) -> Iterator[Row]:
+        """By page and time. Ties keep the order in which they came."""
+        return self._connection.execute("SELECT * FROM requests ORDER BY url, at, rowid")
 
 
 @contextmanager

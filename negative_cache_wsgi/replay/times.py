@@ -1,7 +1,7 @@
 """The times that logs write, as milliseconds since 1970."""
 
 import re
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timezone
 from functools import lru_cache
 
 import msgspec
@@ -13,12 +13,11 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _DAY_AND_ZONE = re.compile(r"(\d\d)/(\w{3})/(\d{4}):(?:\.\d+)?(?: ([+-]\d\d):?(\d\d))?", re.ASCII)
 _MINUTES = {f"{h:02}:{m:02}:": h * HOUR_MS + m * MINUTE_MS for h in range(24) for m in range(60)}
 _SECONDS = {f"{second:02}": second * 1000 for second in range(61)}
-_1970 = datetime(1970, 1, 1, tzinfo=timezone.utc)
-_MILLISECOND = timedelta(milliseconds=1)
 # The years 1973 to 5138. The range is a thousandfold, so a number fits it in one unit only.
 _EARLIEST_MS, _LATEST_MS = 10**11, 10**14
 
 
+@lru_cache(maxsize=256)
 def to_ms(time: str | float) -> int:
     """Takes the common log format, ISO 8601 or a number. Raises ValueError for anything else.
 
@@ -33,8 +32,11 @@ def to_ms(time: str | float) -> int:
         except KeyError:
             raise ValueError("no such time of day") from None
     elif time[4:5] == "-":
-        moment = msgspec.convert(time, datetime)
-        ms = (moment.replace(tzinfo=moment.tzinfo or timezone.utc) - _1970) // _MILLISECOND
+        try:
+            moment = msgspec.convert(time, datetime)
+        except msgspec.ValidationError:
+            raise ValueError("not in ISO 8601") from None
+        ms = _moment_ms(moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc))
     else:
         return _from_number(float(time))
     if not 0 <= ms < _LATEST_MS:
@@ -49,7 +51,11 @@ def _midnight(day_and_zone: str) -> int:
         raise ValueError("not a date")
     day, month, year, hours, minutes = match.groups("00")
     iso = f"{year}-{_MONTHS.index(month.lower()) + 1:02}-{day}T00:00{hours:+>3}:{minutes}"
-    return (datetime.fromisoformat(iso) - _1970) // _MILLISECOND
+    return _moment_ms(datetime.fromisoformat(iso))
+
+
+def _moment_ms(moment: datetime) -> int:
+    return round(moment.timestamp() * 1000)
 
 
 def _from_number(number: float) -> int:

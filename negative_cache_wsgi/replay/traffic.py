@@ -1,11 +1,16 @@
-"""Picks out the requests that the cache would look up, and hands them back page by page."""
+"""Picks out the requests that the cache would look up, and hands them back page by page.
+
+Naming a crawler and a page is the slow part, and only pages that were ever dead matter. So `add`
+just holds the lines and marks dead paths, and `sift` does that work for the lines on those paths.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import groupby
-from operator import attrgetter, itemgetter
+from operator import itemgetter
+from urllib.parse import unquote
 
 from ..bots import MAX_AGENT_LENGTH, Crawler, Crawlers
 from ..page import Pages
@@ -17,13 +22,13 @@ from .spool import Row, Spool
 # For a log without hosts. No sitemap names it, so the guard matches by path.
 NO_HOST = "log.invalid"
 
-# The time, the status, the method, the crawler, and what requests must share to share an entry.
-Ask = tuple[int, int, str, Crawler, tuple[bool, str]]
+Kind = tuple[int, str, Crawler]  # the status, the method, and who asked
+Ask = tuple[int, Kind, str]  # with its time before it, and the page's carrier after it
 
 _REMEMBERED = 8192
-_NOT_A_CRAWLER = -1
+_LONG_TARGET = 512
+_MARKS = 1 << 22
 _ABSOLUTE = re.compile(r"(?is)(https?://[^/?]*)/?(.*)")
-_time_of = attrgetter("at")
 
 
 class Traffic:
@@ -31,84 +36,82 @@ class Traffic:
         self._statuses, self._spool = settings.statuses, spool
         self._identify = Crawlers(settings).identify
         self._pages = Pages(settings)
-        self._place = lru_cache(_REMEMBERED)(self._find_place)
-        self._crawlers: list[Crawler] = []
-        self._numbers: dict[Crawler, int] = {}
-        self._agents: dict[str, int] = {}
-        self._dead_by_number: Counter[int] = Counter()
+        self._met: set[str] = set()
+        self._people: set[str] = set()
+        # A prerender service spells one page in many paths, so there every line counts.
+        self._marks = bytearray([bool(settings.page_url)]) * _MARKS
+        self._kinds: list[Kind] = []
+        self._numbers: dict[Kind, int] = {}
         self.span: tuple[int, ...] = ()  # the first time and the last
-        self.not_looked_up = 0  # dead requests that are off the cached routes, or have credentials
-
-    @property
-    def dead_requests(self) -> Counter[str]:
-        """By the crawler's name."""
-        by_name: Counter[str] = Counter()
-        for number, dead in self._dead_by_number.items():
-            by_name[self._crawlers[number].name] += dead
-        return by_name
+        self.dead_requests: Counter[str] = Counter()  # by the crawler's name
+        self.not_looked_up = 0  # those that are off the cached routes, or have credentials
 
     def add(self, lines: list[Line]) -> None:
-        times = [*self.span, *map(_time_of, lines)]
+        times = [line.at for line in lines] + list(self.span)
         self.span = min(times), max(times)
-        rows: list[Row] = []
-        dead_clients = []
-        statuses, agents, place_of = self._statuses, self._agents, self._place
-        for line in lines:
-            client: int | str | None = agents.get(line.agent)
-            if client == _NOT_A_CRAWLER or line.method not in ("GET", "HEAD"):
-                continue
-            dead = line.status in statuses
-            if client is None:
-                client = self._meet(line.agent[:MAX_AGENT_LENGTH], dead)
-                if client == _NOT_A_CRAWLER:
+        people, statuses = self._people, self._statuses
+        if len(self._met) < _REMEMBERED:
+            agents = {line.agent for line in lines if len(line.agent) < MAX_AGENT_LENGTH}
+            people.update(agent for agent in agents - self._met if not self._identify(agent))
+            self._met |= agents
+        reads = [x for x in lines if x.agent not in people and x.method in ("GET", "HEAD")]
+        for target in {line.target for line in reads if line.status in statuses}:
+            self._marks[_mark(target)] = True
+        self._spool.hold(reads)
+
+    def sift(self) -> Iterator[int]:
+        """Call after the last `add`. Yields the size of each batch as it is done."""
+        marks, statuses = self._marks, self._statuses
+        kind_of = lru_cache(_REMEMBERED)(self._kind)
+        remembered_place = lru_cache(_REMEMBERED)(self._place)
+        for lines in self._spool.held():
+            rows: list[Row] = []
+            dead = []
+            for line in lines:
+                is_dead = line.status in statuses
+                if not (is_dead or marks[_mark(line.target)]):
                     continue
-            if dead:
-                dead_clients.append(int(client))
-            if line.anonymous and (place := place_of(line.host, line.target)):
-                rows.append((place[0], line.at, line.status, line.method, client, place[1]))
-            elif dead:
-                self.not_looked_up += 1
-        self._dead_by_number.update(dead_clients)
-        self._spool.add(rows)
+                kind = kind_of(line.status, line.method, line.agent[:MAX_AGENT_LENGTH])
+                if kind is None:
+                    continue
+                if is_dead:
+                    dead.append(kind)
+                place_of = remembered_place if len(line.target) < _LONG_TARGET else self._place
+                if line.anonymous and (place := place_of(line.host, line.target)):
+                    rows.append((place[0], line.at, kind, place[1]))
+                elif is_dead:
+                    self.not_looked_up += 1
+            for kind, requests in Counter(dead).items():
+                self.dead_requests[self._kinds[kind][2].name] += requests
+            self._spool.add(rows)
+            yield len(lines)
 
     def by_page(self) -> Iterator[tuple[str, Iterator[Ask]]]:
-        """Each page that was ever dead, with its requests in order of time."""
-        for url, rows in groupby(self._spool.of_dead_pages(self._statuses), itemgetter(0)):
-            yield url, self._asks(rows)
+        """Each page that was ever dead, and a few others, with its requests in order of time."""
+        kinds = self._kinds
+        for url, rows in groupby(self._spool.in_order(), itemgetter(0)):
+            yield url, ((at, kinds[kind], carrier) for _, at, kind, carrier in rows)
 
-    def _asks(self, rows: Iterator[Row]) -> Iterator[Ask]:
-        crawlers = self._crawlers
-        for _, at, status, method, client, carrier in rows:
-            crawler = self._identify(client) if isinstance(client, str) else crawlers[client]
-            if crawler:
-                yield at, status, method, crawler, (crawler.mobile, carrier)
-
-    def _meet(self, agent: str, needed_now: bool) -> int | str:
-        """Looking a User-Agent up is slow, so in a flood it waits until its page proves dead."""
-        has_room = len(self._agents) < _REMEMBERED
-        if not (has_room or needed_now):
-            return agent
+    def _kind(self, status: int, method: str, agent: str) -> int | None:
         crawler = self._identify(agent)
-        if crawler and crawler not in self._numbers:
-            self._numbers[crawler] = len(self._crawlers)
-            self._crawlers.append(crawler)
-        number = self._numbers[crawler] if crawler else _NOT_A_CRAWLER
-        if has_room:
-            self._agents[agent] = number
-        return number
+        if crawler is None:
+            return None
+        kind = status, method, crawler
+        if kind not in self._numbers:
+            self._numbers[kind] = len(self._kinds)
+            self._kinds.append(kind)
+        return self._numbers[kind]
 
-    def _find_place(self, host: str, target: str) -> tuple[str, str] | None:
+    def _place(self, host: str, target: str) -> tuple[str, str] | None:
         """The URL and the carrier of the page, if it is on a cached route."""
         if target[:1] != "/":
-            if not (absolute := _ABSOLUTE.match(target)):
-                return None
-            host, target = absolute[1], "/" + absolute[2]
+            host, target = _split_absolute(target)
         scheme, _, authority = host.rpartition("://")
         raw = target if target.isascii() else target.encode().decode("latin-1")
         path, _, query = raw.partition("?")
-        page = self._pages.of_request(
+        page = path and self._pages.of_request(
             {
-                "wsgi.url_scheme": scheme or ("https" if host.endswith(":443") else "http"),
+                "wsgi.url_scheme": scheme or ("https" if host[-4:] == ":443" else "http"),
                 "HTTP_HOST": authority or NO_HOST,
                 "RAW_URI": raw,
                 "PATH_INFO": unescape_octets(path) if "%" in path else path,
@@ -116,3 +119,15 @@ class Traffic:
             }
         )
         return (page.url, page.carrier) if page and page.route.negative_cache else None
+
+
+def _split_absolute(target: str) -> tuple[str, str]:
+    """Some logs give the whole URL. Both parts are empty for a target such as "*"."""
+    absolute = _ABSOLUTE.match(target)
+    return (absolute[1], "/" + absolute[2]) if absolute else ("", "")
+
+
+def _mark(target: str) -> int:
+    """The same for all spellings of a page. Pages that share a mark cost time, and nothing else."""
+    path = (target if target[:1] == "/" else _split_absolute(target)[1]).partition("?")[0]
+    return hash(unquote(path) if "%" in path else path) % _MARKS
