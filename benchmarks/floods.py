@@ -1,0 +1,182 @@
+"""Floods, hung stores and a large walk, on generated traffic. Exits with 1 if a bound is passed."""
+
+import argparse
+import random
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from negative_cache_wsgi import NegativeCache
+from tests.support.faults import locked, paused, sqlite_files
+from tests.support.servers import Memcached, PostgreSQL
+
+from .processes import resident_mb
+from .timing import heading, row, timed
+from .workload import environ, new_paths, page, serve, slug, write_sitemaps
+
+MB = 1 << 20
+# From the first tenth of a flood to its end. A worker holds up to 32 MB of bodies.
+GROWTH_LIMIT_MB = 40
+HUNG_REQUESTS, HUNG_LIMIT_S = 200, 1.0
+
+
+def dead_shop(environ, start_response):
+    path = environ["PATH_INFO"]
+    start_response("404 Not Found", [("Content-Type", "text/html")])
+    return [page(2_000) + (path.encode() if "-own-" in path else b"")]
+
+
+def armed_cache(folder, **settings):
+    """Bounds and timeouts are the defaults."""
+    armed = {
+        "enabled": True,
+        "dry_run": False,
+        "routes": [{"prefix": "/", "negative_cache": True}],
+        "sitemaps": [],
+        "database": Path(tempfile.mkdtemp(dir=folder), "cache.sqlite3"),
+    }
+    return NegativeCache(dead_shop, {**armed, **settings})
+
+
+def is_hit(app, request):
+    (((status, headers), _),) = serve(app, [request])
+    assert status.startswith("404"), status
+    return "Cache-Status" in dict(headers)
+
+
+def within(bounded, work, figure, note):
+    row(work, figure, note + ("" if bounded else "  MISSED"))
+    return bounded
+
+
+FLOODS = {
+    "dead URLs, one body": lambda n: environ(f"/old-{slug(n)}"),
+    "dead URLs, each with its own body": lambda n: environ(f"/old-own-{slug(n)}"),
+    "User-Agents, half of them crawlers'": lambda n: environ(
+        "/old-hat", f"Mozilla/5.0 (compatible; {'Googlebot' if n % 2 else 'Firefox'}/{n})"
+    ),
+}
+
+
+def floods(folder, count):
+    heading(f"{count:,} distinct: memory after a tenth and at the end; the largest SQLite files")
+    for name, request in FLOODS.items():
+        with closing(armed_cache(folder)) as cache:
+            file, bound = Path(cache.settings.database), cache.settings.max_store_bytes
+            memory, main, on_disk = [], 0, 0
+            for start in range(0, count, step := count // 100):
+                serve(cache, map(request, range(start, start + step)))
+                assert is_hit(cache, request((start + step - 2) | 1)), "the flood is not stored"
+                memory.append(resident_mb())
+                main = max(main, file.stat().st_size)
+                on_disk = max(on_disk, sum(each.stat().st_size for each in sqlite_files(file)))
+        yield within(
+            memory[-1] - memory[9] < GROWTH_LIMIT_MB and main <= bound,
+            name,
+            f"{memory[9]:.0f} to {memory[-1]:.0f} MB",
+            f"{main / MB:.1f} of {bound / MB:.0f} MB; {on_disk / MB:.1f} MB with its log",
+        )
+
+
+def seconds_in_requests(app):
+    """They are spread over six seconds, so that a failed store is tried again meanwhile."""
+    total = 0
+    for path in new_paths(HUNG_REQUESTS):
+        total += timed(is_hit, app, environ(path))[0]
+        time.sleep(0.03)
+    return total
+
+
+def hung_stores(folder, _):
+    heading(f"What {HUNG_REQUESTS} requests in a row lose between them, against the bare app")
+    bare = seconds_in_requests(dead_shop)
+    with Memcached() as memcached, PostgreSQL() as postgresql:
+        node, database = {"memcached": [memcached.address]}, {"database": postgresql.new_database()}
+        file = folder / "locked.sqlite3"
+        cases = {
+            "hung memcached": (node, partial(paused, memcached)),
+            "hung PostgreSQL": (database, partial(paused, postgresql)),
+            "hung PostgreSQL, entries in memcached": (node | database, partial(paused, postgresql)),
+            "locked SQLite file": ({"database": file}, partial(locked, file)),
+        }
+        for name, (settings, fault) in cases.items():
+            with (
+                closing(armed_cache(folder, **settings)) as running,
+                closing(armed_cache(folder, **settings)) as new,
+            ):
+                (path,) = new_paths(1)
+                assert [is_hit(running, environ(path)) for _ in range(2)] == [False, True]
+                with fault():
+                    lost = [seconds_in_requests(cache) - bare for cache in (running, new)]
+            note = f"{lost[1]:.2f} s in a worker that starts meanwhile"
+            yield within(max(lost) < HUNG_LIMIT_S, name, f"{lost[0]:.2f} s", note)
+
+
+def crawl_while(is_running, cache, urls):
+    """The times of requests for a stored page; how many missed; listed pages that were answered."""
+    chance, seconds, missed, unguarded = random.Random(0), [], 0, 0
+    while is_running(seconds):
+        took, hit = timed(is_hit, cache, environ("/old-hat"))
+        listed = f"/products/{slug(chance.randrange(urls))}"
+        unguarded += any(is_hit(cache, environ(listed)) for _ in range(2))
+        seconds.append(took)
+        missed += not hit
+        time.sleep(0.005)
+    return seconds, missed, unguarded
+
+
+def latency(seconds):
+    cuts = statistics.quantiles(seconds, n=100, method="inclusive")
+    return f"median {cuts[49] * 1e3:.2f}, p99 {cuts[98] * 1e3:.1f}, max {max(seconds) * 1e3:.0f} ms"
+
+
+def walk_under_traffic(folder, urls, name, settings):
+    index = write_sitemaps(folder / "sitemaps", urls, per_file=urls // 20)
+    with closing(armed_cache(folder, sitemaps=[index], sitemap_refresh_ms=0, **settings)) as cache:
+        cache.sync_sitemaps()
+        is_hit(cache, environ("/old-hat"))
+        idle = crawl_while(lambda seconds: len(seconds) < 300, cache, urls)[0]
+        write_sitemaps(folder / "sitemaps", urls, per_file=urls // 21)
+        with ThreadPoolExecutor(1) as pool:
+            walk = pool.submit(timed, cache.sync_sitemaps)
+            seconds, missed, unguarded = crawl_while(lambda _: not walk.done(), cache, urls)
+        walk_s, report = walk.result()
+    assert report.urls == urls
+    row(f"{name}: hits before the walk", "", latency(idle))
+    row(f"{name}: hits during the walk", f"{walk_s:.0f} s", latency(seconds))
+    note = f"of {len(seconds):,} each"
+    work = f"{name}: hits lost; listed answered"
+    return within(not missed and not unguarded, work, f"{missed}; {unguarded}", note)
+
+
+def walks(folder, urls):
+    heading(f"A walk in the serving process, while {urls:,} listed URLs move between files")
+    yield walk_under_traffic(folder, urls, "SQLite", {})
+    with Memcached() as memcached, PostgreSQL() as postgresql:
+        settings = {"memcached": [memcached.address], "database": postgresql.new_database()}
+        yield walk_under_traffic(folder, urls, "PostgreSQL, memcached", settings)
+
+
+PARTS = {"floods": floods, "hung": hung_stores, "walk": walks}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.floods", description=__doc__)
+    parser.add_argument("--only", choices=PARTS)
+    parser.add_argument("--count", type=int, default=1_000_000, help="default 1,000,000")
+    arguments = parser.parse_args()
+    if arguments.count < 10_000:
+        parser.error("--count must be 10,000 or more")
+    parts = [PARTS[arguments.only]] if arguments.only else PARTS.values()
+    with tempfile.TemporaryDirectory() as folder:
+        bounded = [each for part in parts for each in part(Path(folder), arguments.count)]
+    return 0 if all(bounded) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,51 @@
+"""The app that every worker loads. A shared file says which pages are alive, a byte for each."""
+
+import json
+import mmap
+import os
+import time
+from urllib.parse import parse_qsl
+
+from negative_cache_wsgi import NegativeCache, SitemapError, StoreError
+
+from ..workload import page
+
+options = json.loads(os.environ["APP_OPTIONS"])
+with open(options["pages"], "rb") as file:
+    alive = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def shop(environ, start_response):
+    if environ["REQUEST_METHOD"] == "POST":
+        start_response(operate(environ), [])
+        return []
+    number = int(environ["PATH_INFO"].rpartition("/")[2])
+    status = "200 OK" if alive[number] else "404 Not Found"
+    # Stored with the response, so that a hit tells when the origin gave it.
+    rendered_at = time.monotonic()
+    if number % 50 == 0:
+        time.sleep(0.005)  # A slow render, which other requests overtake.
+    body = page(2_000)
+    start_response(
+        status, [("X-Rendered-At", repr(rendered_at)), ("Content-Length", f"{len(body)}")]
+    )
+    return [body]
+
+
+def operate(environ):
+    name = environ["PATH_INFO"].lstrip("/")
+    operations = {
+        "purge": app.purge,
+        "invalidate": app.invalidate,
+        "sync": app.sync_sitemaps,
+        "record": app.targets.record,
+    }
+    try:
+        if name != options["sabotage"]:
+            operations[name](**dict(parse_qsl(environ["QUERY_STRING"])))
+    except (StoreError, SitemapError):
+        return "409 Not Carried Out"
+    return "204 No Content"
+
+
+app = NegativeCache(shop, options["settings"])
