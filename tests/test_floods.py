@@ -1,5 +1,6 @@
 """Endless new URLs, bodies and User-Agents leave memory and the embedded store bounded."""
 
+import contextlib
 import gc
 import random
 import sys
@@ -8,7 +9,7 @@ import pytest
 
 from negative_cache_wsgi.stores import bodies
 
-from .support.child import in_child
+from .support.child import Child, in_child
 from .support.site import Site
 
 BOUND = 1 << 20
@@ -48,6 +49,28 @@ def test_a_flood_of_live_pages_stays_within_the_bound_too(make_site):
     assert file.stat().st_size - empty <= BOUND // 4
 
 
+def flood_on_cue(pipe, folder, worker):
+    site = Site(folder, max_store_bytes=BOUND)
+    pipe.send("ready")
+    pipe.recv()
+    largest = 0
+    for number in range(1500):
+        site.origin.answers(404, b"Hat %d of %d is gone" % (number, worker))
+        site.request(f"/hat-{worker}-{number}")
+        largest = max(largest, (folder / "cache.sqlite3-wal").stat().st_size)
+    return largest
+
+
+def test_the_write_ahead_log_stays_bounded_while_several_workers_write(tmp_path):
+    with contextlib.ExitStack() as stack:
+        workers = [stack.enter_context(Child(flood_on_cue, tmp_path, n)) for n in range(4)]
+        assert {worker.receive() for worker in workers} == {"ready"}
+        for worker in workers:
+            worker.send()
+
+        assert max(worker.receive() for worker in workers) < 32 << 20
+
+
 def test_a_flood_evicts_neither_the_listing_nor_the_epoch(make_site, database):
     site = make_site(max_store_bytes=BOUND // 16, **database)
     site.lists("/listed")
@@ -61,10 +84,8 @@ def test_a_flood_evicts_neither_the_listing_nor_the_epoch(make_site, database):
 
 
 FLOODS = {
-    "dead URLs": lambda n: (f"/hat-{n}", "Googlebot/2.1", b"Gone"),
-    "bodies": lambda n: (f"/hat-{n}", "Googlebot/2.1", b"Hat %d is gone" % n),
-    "crawlers' User-Agents": lambda n: ("/hat", f"Googlebot/2.1 ({n})", b"Gone"),
-    "browsers' User-Agents": lambda n: ("/hat", f"Mozilla/5.0 Firefox/{n}", b"Gone"),
+    "dead URLs": lambda n: (f"/hat-{n}", "Googlebot/2.1", b"Hat %d is gone" % n),
+    "User-Agents": lambda n: ("/hat", f"{'Googlebot' if n % 2 else 'Firefox'}/{n}", b"Gone"),
 }
 # More than any memo holds.
 WARM_UP, MEASURED = 4200, 1500
@@ -97,4 +118,4 @@ def objects_kept_by(_, flood, folder):
 
 @pytest.mark.parametrize("flood", FLOODS)
 def test_a_worker_keeps_nothing_for_each_request_in_a_flood_of(flood, tmp_path):
-    assert in_child(objects_kept_by, flood, tmp_path) < MEASURED / 2
+    assert in_child(objects_kept_by, flood, tmp_path) < MEASURED / 3

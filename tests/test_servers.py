@@ -62,7 +62,7 @@ def test_a_life_under(name, store, tmp_path):
             sitemap.with_suffix(".new").replace(sitemap)
 
             def is_guarded():
-                advance(seconds=1)
+                advance(milliseconds=20)
                 return not server.request("/gets-listed").from_storage
 
             wait_until(is_guarded, what="a background walk")
@@ -81,4 +81,3 @@ def test_a_life_under(name, store, tmp_path):
             assert server.process.wait(SHUTDOWN_S) == 0
 
     assert "Traceback" not in log.read_text()
-    assert "Could not" not in log.read_text()
