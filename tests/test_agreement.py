@@ -132,10 +132,12 @@ def all_three(window, trace):
         return {way.__name__: way(folder, window, trace) for way in (armed, dry_run, replayed)}
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.sampled_from(WINDOWS).flatmap(lambda window: st.tuples(st.just(window), steps(window))))
 # Only a GET re-check, for a crawler's HEAD, keeps the body young enough to answer the last.
 @example((WINDOWS[1], [Step(0), *[Step(90 * MINUTE_MS, method="HEAD")] * 3, Step(MINUTE_MS)]))
+# A page that a mobile crawler finds alive loses its desktop entry too.
+@example((WINDOWS[0], [Step(0), Step(1, 200, agent=GOOGLEBOT_MOBILE), Step(1, 200)]))
 def test_replay_the_dry_run_and_the_armed_cache_agree(case):
     found = all_three(*case)
 

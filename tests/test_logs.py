@@ -78,7 +78,7 @@ RECORDS = {
     },
     "ecs-with-dots": {
         "@timestamp": ISO,
-        "http.request.method": "GET",
+        "http.request.method": "get",
         "http.response.status_code": 404,
         "url.domain": "shop.example",
         "url.original": "/hat?x=1",

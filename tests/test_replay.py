@@ -1,4 +1,5 @@
 import gzip
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -305,6 +306,16 @@ def test_replay_starts_without_the_heavy_libraries(log):
     )
 
     assert done.returncode == 0
+
+
+def test_replay_works_in_an_ascii_locale(log):
+    arguments = [sys.executable, "-m", "negative_cache_wsgi", "replay", log([*COMES_BACK, "é"])]
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+
+    done = subprocess.run(arguments, env={**os.environ, **ascii_only}, capture_output=True)
+
+    assert done.returncode == 0, done.stderr
+    assert b"7 lines (1 unreadable)" in done.stdout
 
 
 @pytest.mark.parametrize(

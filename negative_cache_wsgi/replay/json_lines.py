@@ -49,7 +49,7 @@ def parse_json(text: str) -> Line:
         target = str(get("target") or get("path", target))
     if "query" in fields and "?" not in target:
         target += "?" + str(fields["query"]).removeprefix("?")
-    method = str(get("method", method))
+    method = str(get("method", method)).strip().upper()  # ECS has had it in lower case
     try:
         at, status = to_ms(fields["time"]), int(fields["status"])
     except KeyError:

@@ -5,7 +5,7 @@ from ..report.document import Bar, Document, Figure, Plot, Section, Table
 from ..report.units import count, duration, percent, period, window
 from .result import Result
 
-_CRAWLERS_LISTED, _CRAWLERS_PLOTTED = 15, 5
+_CRAWLERS_PLOTTED = 5
 _URL_LENGTH = 120
 _BLIND_SPOT = (
     "A log shows no response headers, and seldom cookies. A dry run counts the responses that "
@@ -65,7 +65,7 @@ def _curves(result: Result) -> Section:
         return Section("Re-ask curve", "No crawler asked twice for a dead page.")
     rows = [
         [each.name, f"{each.dead_requests:,}", f"{each.curve.gaps:,}", *each.curve.cells()]
-        for each in asking_again[:_CRAWLERS_LISTED]
+        for each in asking_again
     ]
     marked = result.recommended or result.policies[0]
     mark = "recommended" if result.recommended else "first window tried"

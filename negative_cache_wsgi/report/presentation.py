@@ -17,6 +17,8 @@ def present(summary: Summary) -> Document:
     subtitle = f"Counted from {period(summary.first_ms, summary.last_ms)}."
     sections = [_curve(summary), _refusals(summary), _reopenings(summary), _lifts(summary)]
     notes = ["Counters do not record the settings. After changing them, use --since."]
+    if summary.dry_run.answers and not summary.dry_run.wrong:
+        notes.append("No stored page came back, so the dry run has not seen what a return costs.")
     return Document(_TITLE, subtitle, summary.verdict, list(_figures(summary)), sections, notes)
 
 
@@ -42,7 +44,7 @@ def _curve(summary: Summary) -> Section:
         heading,
         f"The share of lookups that found an entry younger than each age ({mark}). Age runs from "
         "the origin's last confirmation, not from the last ask, so the curve shows how near the "
-        "misses were. It cannot give another window's saving: `replay` does that.",
+        "misses were. It cannot give another window's saving: the replay command does.",
         Table(["Lookups", *CURVE_HEAD], [[f"{curve.gaps:,}", *curve.cells()]]),
         Plot(
             {"": curve},
@@ -72,7 +74,7 @@ def _reopenings(summary: Summary) -> Section:
         [outcome, *(f"{n:,}" for n in by_evidence.values()), REOPEN_OUTCOMES[outcome]]
         for outcome, by_evidence in summary.reopenings.items()
     ]
-    head = ["Outcome", *(via.capitalize() for via in EVIDENCE), "Meaning"]
+    head = ["Outcome", *(f"Via {via}" for via in EVIDENCE), "Meaning"]
     table = Table(head, rows, prose=(0, len(head) - 1))
     return Section("Reopenings", "Gone targets that were seen alive, by evidence.", table)
 
