@@ -159,7 +159,12 @@ def other_requests(world):
     django_cache = apps.through_django(settings)
     world.callback(flask_cache.close)
     world.callback(django_cache.close)
-    later = world.cache(settings, clock=lambda: time.time() + 7200, max_concurrent_checks=PER_ROUND)
+    later = world.cache(
+        settings,
+        clock=lambda: time.time() + 7200,
+        max_concurrent_checks=PER_ROUND,
+        sitemap_refresh_ms=0,
+    )
     threaded, pool = world.cache(settings), world.enter_context(ThreadPoolExecutor(8))
 
     def stale(environs):

@@ -4,8 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from .settings import Settings
 
@@ -38,15 +41,20 @@ class Crawler(Struct, frozen=True):
     discovers: bool
 
 
+def _known_crawlers() -> Any:
+    # Importing the package would read this file in the locale's encoding, which may be ASCII.
+    package = find_spec("crawleruseragents")
+    assert package and package.origin, "crawler-user-agents is not installed"
+    return json.decode(Path(package.origin).with_name("crawler-user-agents.json").read_bytes())
+
+
 class _Registry:
     """The known crawlers, indexed by how their patterns start so that few are tried."""
 
     def __init__(self) -> None:
-        from crawleruseragents import CRAWLER_USER_AGENTS_DATA
-
         self._by_start: dict[str, list[tuple[int, str]]] = defaultdict(list)
         self._unindexed: list[tuple[int, str]] = []
-        for rank, known in enumerate(CRAWLER_USER_AGENTS_DATA):
+        for rank, known in enumerate(_known_crawlers()):
             pattern = _CORRECTIONS.get(known["pattern"], known["pattern"])
             if pattern and not _NOT_CRAWLERS.issuperset(known.get("tags") or ["untagged"]):
                 start = _LITERAL_START.fullmatch(pattern)

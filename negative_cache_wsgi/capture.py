@@ -38,9 +38,12 @@ class Capture:
         except BaseException:
             self._tell(Copy.abandon)
             raise
-        if self._head is not None:
+        whole = type(body) in (list, tuple)
+        # A lazy body can still replace its status, and then a HEAD has confirmed nothing.
+        may_confirm = self._lookup.entry and self._lookup.environ["REQUEST_METHOD"] == "HEAD"
+        if self._head is not None and (whole or not may_confirm):
             self._settle()
-            if self._copy is not None and type(body) in (list, tuple):
+            if self._copy is not None and whole:
                 for chunk in body:
                     self._tell(Copy.add, chunk)
                 self._tell(Copy.finish)

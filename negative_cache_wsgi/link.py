@@ -32,6 +32,7 @@ class Link(Generic[Connection]):
         """`on_return` must succeed on a server that failed before anything else is asked of it."""
         self.name = name
         self.down = False
+        self.unconfirmed = False  # a write was sent without waiting for its reply
         self._connect, self._on_return, self._timeout_s = connect, on_return, timeout_s
         self._idle: list[Connection] = []
         self._places = threading.BoundedSemaphore(limit)
@@ -63,14 +64,29 @@ class Link(Generic[Connection]):
             self.down = False
             log.info("%s is answering again.", self.name)
 
-    def close_idle(self) -> None:
+    def confirm(self, probe: Callable[[Connection, None], object]) -> None:
+        """Makes a connection that lost an unacknowledged write fail now, not at its next use."""
+        if self.unconfirmed:
+            self.unconfirmed = False
+            for _ in range(len(self._idle)):
+                with contextlib.suppress(IndexError):
+                    self._idle.append(self._idle.pop(0))
+                self.run(probe)
+
+    def close_connections(self) -> None:
+        """One that is in use is closed when its operation ends."""
+        idle, self._idle = self._idle, []
+        self._close_all(idle)
+
+    def _close_all(self, idle: list[Connection]) -> None:
         with contextlib.suppress(IndexError):
             while True:
-                self._discard(self._idle.pop())
+                self._discard(idle.pop())
 
     def _attempt(self, operation: Callable[[Connection, Any], Result], argument: Any) -> Result:
+        idle = self._idle
         try:
-            connection = self._idle.pop()
+            connection = idle.pop()
         except IndexError:
             connection = self._open()
         try:
@@ -78,7 +94,9 @@ class Link(Generic[Connection]):
         except BaseException as error:
             self._discard(connection)
             self._fail(error)
-        self._idle.append(connection)
+        idle.append(connection)
+        if idle is not self._idle:
+            self._close_all(idle)
         return result
 
     def _open(self) -> Connection:
@@ -107,5 +125,5 @@ class Link(Generic[Connection]):
         was_down, self.down = self.down, True
         if not was_down:
             log.warning("%s failed, so requests go to the origin: %s", self.name, self._cause)
-        self.close_idle()
+        self.close_connections()
         raise StoreError(f"{self.name} failed: {self._cause}") from error

@@ -32,7 +32,7 @@ class ResponseHead:
         }
         self.vary = {name.lower() for name in self._list("vary")}
         lengths = self._list("content-length")
-        self.length = int(lengths[0]) if lengths and lengths[0].isdecimal() else None
+        self.length = int(lengths[0][:20]) if lengths and lengths[0].isdecimal() else None
         encoding = ", ".join(self._list("content-encoding")).lower()
         self.gzipped = encoding in GZIP_NAMES
         self.kept_encoding = "" if self.gzipped or encoding == "identity" else encoding

@@ -31,7 +31,7 @@ from .wsgi import Application, environ_key
 
 _EXIT_WAIT_S = 0.5
 _FLUSH_WAIT_S = 2.0
-# Firewalls drop idle connections, and a database file may be replaced.
+# Firewalls drop idle connections without a word.
 _RECONNECT_EVERY_S = 60
 
 
@@ -66,6 +66,7 @@ class Runtime:
         self.walker = Walker(settings, database, now, reopener.relisted)
         self._links: list[Link[Any]] = [*self.nodes.all, self.guard.link]
         self._reconnected_at = time.monotonic()
+        self._file: int | None = None
         self._tending = Periodic("tend connections", 0.5, self.tend)
         poll_s = min(2, settings.sitemap_refresh_ms / 1000)
         self._walking = Periodic(
@@ -75,6 +76,7 @@ class Runtime:
 
     def start(self, walk: bool) -> None:
         """Starts the background work of a process that lives long."""
+        self._file = self.database.file_identity()
         self._tending.start()
         if walk and self.settings.sitemaps is not None and self.settings.sitemap_refresh_ms:
             self._walking.start()
@@ -83,20 +85,26 @@ class Runtime:
         return self.settings.enabled and page.route.negative_cache
 
     def purge(self, url: str, insist: bool) -> None:
-        failure = None
-        for spelling in self.pages.spellings(url):
+        failure, spellings = None, self.pages.spellings(url)
+        if insist:
+            self.nodes.agree_on_layout()
+        for spelling in spellings:
             try:
                 self.records.purge(spelling, insist and failure is None)
             except StoreError as error:
                 failure = failure or error
         if failure:
+            # The node needs its new epoch, even if this process never serves a request.
+            self._tending.start()
             raise failure
 
     def tend(self) -> None:
         """Tries failed servers from here, so that no request has to wait for one again."""
         self.rechecks.count_timeouts()
         self._recover()
-        if time.monotonic() - self._reconnected_at > _RECONNECT_EVERY_S:
+        had, self._file = self._file, self.database.file_identity()
+        replaced = had is not None and had != self._file
+        if replaced or time.monotonic() - self._reconnected_at > _RECONNECT_EVERY_S:
             self._reconnected_at = time.monotonic()
             self._close_connections()
 
@@ -131,11 +139,12 @@ class Runtime:
             self.close(_EXIT_WAIT_S)
 
     def _recover(self) -> None:
+        self.nodes.confirm_writes()
         for link in self._links:
             with contextlib.suppress(StoreError):
                 link.recover()
 
     def _close_connections(self) -> None:
         for link in self._links:
-            link.close_idle()
+            link.close_connections()
         self.database.close_idle()

@@ -48,7 +48,10 @@ class Variants:
             if (
                 entry.mobile is mobile
                 and entry.variant == self.of(environ, mobile, carrier, entry.vary)
-                and (not entry.encoding or accepts(environ, entry.encoding))
+                and (
+                    not entry.encoding
+                    or all(accepts(environ, e) for e in entry.encoding.split(", "))
+                )
             ):
                 return entry
         return None

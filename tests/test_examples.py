@@ -22,7 +22,7 @@ from negative_cache_wsgi.configuration import load_settings
 from .support.servers import ROOT, Server, free_port, wait_until
 from .support.site import urlset
 
-LOGGED_GET = re.compile(r'"GET (\S+) HTTP/[\d.]+" (\d+) \S+ "[^"]*" "([^"]*)')
+LOGGED_GET = re.compile(r'"GET (\S+) HTTP/[\d.]+" (\d+) \S+ "[^"]*" "([^"\n]*)')
 
 
 @contextmanager

@@ -2,11 +2,13 @@
 
 import logging
 import pkgutil
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+from ..background import log
 from ..errors import SettingsError, SitemapError, StoreError
 from .loading import Source
 
@@ -62,6 +64,7 @@ class _Commands(click.Group):
 def main(context: click.Context, app: str | None, config: Path | None) -> None:
     """Measure, run and inspect a negative cache."""
     # A command reports its own failure, in one line.
-    logging.getLogger("negative_cache_wsgi").setLevel(logging.ERROR)
+    context.call_on_close(partial(log.setLevel, log.level))
+    log.setLevel(logging.ERROR)
     context.obj = Source(app, config)
     context.call_on_close(context.obj.close)

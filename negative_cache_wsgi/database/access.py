@@ -1,7 +1,7 @@
 """Opens the database when it is first needed, and hands out connections."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import xxhash
@@ -22,6 +22,7 @@ from ..errors import StoreError
 from ..settings import Settings
 from . import schema
 from .backend import Backend
+from .forks import holding_off_forks
 
 PATIENCE_S = 15.0
 # Opening may create the schema, or shake hands over TLS.
@@ -54,7 +55,7 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._failing_as_store_error():
+        with self._using():
             self._prepare()
             with self._engine.connect() as connection:
                 yield connection
@@ -71,7 +72,7 @@ class Database:
 
         def connect() -> Any:
             self._prepared = False
-            with self._failing_as_store_error(named=False):
+            with self._using(named=False):
                 self._prepare()
             return self.backend.connect(self.request_timeout_s, for_requests=True)
 
@@ -89,6 +90,13 @@ class Database:
         with self.write() as connection:
             connection.execute(sites.update().where(sites.c.id == self.site).values(id=self.site))
         return f"Read and wrote {self.backend.name}."
+
+    def file_identity(self) -> int | None:
+        """Changes when a SQLite file is deleted or replaced."""
+        try:
+            return self.backend.path.stat().st_ino if self.backend.path else None
+        except OSError:
+            return None
 
     def close_idle(self) -> None:
         self._prepared = False
@@ -121,10 +129,11 @@ class Database:
         return True
 
     @contextmanager
-    def _failing_as_store_error(self, named: bool = True) -> Iterator[None]:
+    def _using(self, named: bool = True) -> Iterator[None]:
         try:
-            yield
+            with holding_off_forks() if self.backend.path else nullcontext():
+                yield
         except (SQLAlchemyError, OSError) as error:
-            self._prepared = False
+            self.close_idle()
             cause = " ".join(str(error.orig if isinstance(error, DBAPIError) else error).split())
             raise StoreError(f"{self.backend.name} failed: {cause}" if named else cause) from error

@@ -1,5 +1,6 @@
 """What differs between databases, and which one the settings name."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -24,6 +25,12 @@ class Backend(Protocol):
     def lock_for_writing(self, connection: Connection, timeout_s: float) -> None: ...
 
     def lock_schema(self, connection: Connection, timeout_s: float) -> None: ...
+
+    def analyse(self, connection: Connection, *tables: Table) -> None:
+        """Call after tables have grown a lot."""
+
+    def limit_log(self, execute: Callable[[str], Any]) -> None:
+        """Call now and then on a request's connection that writes."""
 
     def insert(self, table: Table) -> Any:
         """An INSERT that takes ON CONFLICT clauses."""

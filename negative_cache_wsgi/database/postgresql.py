@@ -1,5 +1,6 @@
 """PostgreSQL through psycopg, shared by a fleet."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -42,17 +43,21 @@ class PostgreSQL:
         arguments: dict[str, Any] = {"connect_timeout": 3, **self._arguments}
         connection = _ImpatientConnection.connect(autocommit=for_requests, **arguments)
         connection.patience_s = timeout_s
-        if not for_requests:
-            # A process that freezes inside a transaction must not keep its locks.
-            connection.execute("SET idle_in_transaction_session_timeout = '20s'")
-            connection.commit()
         return connection
 
     def lock_for_writing(self, connection: Connection, timeout_s: float) -> None:
-        """Writers lock the rows that they change."""
+        # Writers lock only the rows that they change. One that freezes must not keep them.
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '10s'")
 
     def lock_schema(self, connection: Connection, timeout_s: float) -> None:
         connection.execute(select(func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
+
+    def analyse(self, connection: Connection, *tables: Table) -> None:
+        # Plans that were made for small tables would scan them until autovacuum came by.
+        connection.exec_driver_sql(f"ANALYZE {', '.join(table.name for table in tables)}")
+
+    def limit_log(self, execute: Callable[[str], Any]) -> None:
+        """The server does."""
 
     def insert(self, table: Table) -> Any:
         return insert(table)

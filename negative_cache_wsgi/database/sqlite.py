@@ -1,7 +1,10 @@
 """SQLite in WAL mode, shared by the workers of one host."""
 
+import contextlib
+import os
 import sqlite3
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +13,7 @@ from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.exc import OperationalError
 
 _BUSY_SLICE_S = 0.05
+_LOG_BYTES = 8 << 20
 
 
 class SQLite:
@@ -34,7 +38,7 @@ class SQLite:
         cache_kib = 8_000 if for_requests else 32_000
         try:
             _wait_while_locked(connection.execute, "PRAGMA synchronous = NORMAL", timeout_s)
-            connection.execute("PRAGMA journal_size_limit = 8388608")
+            connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
             connection.execute("PRAGMA temp_store = MEMORY")
             connection.execute(f"PRAGMA cache_size = -{cache_kib}")
         except sqlite3.Error:
@@ -48,6 +52,15 @@ class SQLite:
     def lock_schema(self, connection: Connection, timeout_s: float) -> None:
         _wait_while_locked(connection.exec_driver_sql, "PRAGMA journal_mode = WAL", timeout_s)
         self.lock_for_writing(connection, timeout_s)
+
+    def analyse(self, connection: Connection, *tables: Table) -> None:
+        """Without statistics, SQLite always takes the index."""
+
+    def limit_log(self, execute: Callable[[str], Any]) -> None:
+        # Under several writers, SQLite's own checkpoints never catch up, and the log only grows.
+        with contextlib.suppress(FileNotFoundError):
+            if os.stat(f"{self._file}-wal").st_size > _LOG_BYTES:
+                execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
 
     def insert(self, table: Table) -> Any:
         return insert(table)

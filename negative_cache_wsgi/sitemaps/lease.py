@@ -62,6 +62,10 @@ class Lease:
         with self.write(**site_values):
             pass
 
+    def next_walk(self) -> None:
+        self.walk += 1
+        self.set(walks=self.walk)
+
     def _renew(self) -> None:
         with contextlib.suppress(LeaseLost):
             self.set()

@@ -99,6 +99,9 @@ class Listing:
             with self._lease.write() as connection:
                 relisted = self._list(connection, some)
             self._on_relisted(relisted)
+        if len(rows) >= _TRANSACTION_ROWS:
+            with self._lease.write() as connection:
+                self._lease.database.backend.analyse(connection, targets, listings)
         finished, self._finished = self._finished, []
         for file_id, values, host_keys in finished:
             with self._lease.write() as connection:
@@ -111,6 +114,16 @@ class Listing:
                         self._stamping(hosts, self._insert(hosts).values(walk=self._lease.walk)),
                         named,
                     )
+
+    def would_unlist(self, reached: Collection[int]) -> bool:
+        for location_key, file in self.files().items():
+            if location_key not in reached:
+                return True
+            if file.swept_in != file.read_in:
+                with self._lease.database.read() as connection:
+                    if connection.scalar(_not_found_since(file.id, file.read_in).limit(1)):
+                        return True
+        return False
 
     def sweep(self, reached: Collection[int]) -> None:
         """Unlists what left each file, and all of the files that nothing names any more."""
@@ -166,8 +179,7 @@ class Listing:
     def _unlist(self, file_id: int, before_walk: int) -> None:
         in_file = listings.c.file_id == file_id
         with self._lease.database.read() as connection:
-            stale = select(listings.c.target_id).where(in_file, listings.c.walk < before_walk)
-            left = connection.scalars(stale).all()
+            left = connection.scalars(_not_found_since(file_id, before_walk)).all()
         for some in _slices(left):
             with self._lease.write() as connection:
                 connection.execute(delete(listings).where(in_file, listings.c.target_id.in_(some)))
@@ -191,6 +203,10 @@ class Listing:
         for some in _slices(forgotten):
             with self._lease.write() as connection:
                 connection.execute(delete(targets).where(targets.c.id.in_(some), *long_gone))
+
+
+def _not_found_since(file_id: int, walk: int) -> Any:
+    return select(listings.c.target_id).where(listings.c.file_id == file_id, listings.c.walk < walk)
 
 
 def _update_file(connection: Connection, file_id: int, values: dict[str, Any]) -> None:

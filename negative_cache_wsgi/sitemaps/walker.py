@@ -74,8 +74,17 @@ class Walker:
     def _walk(self, lease: Lease, seen: Any, progress: Progress | None) -> WalkReport:
         try:
             listing = Listing(lease, self._on_relisted)
-            walk = Walk(self._settings, lease, listing, self.stopping, progress or (lambda _: None))
-            walk.run()
+            walk = self._read_files(lease, listing, progress)
+            if (
+                walk.report.complete
+                and walk.report.files > 1
+                and listing.would_unlist(walk.reached)
+            ):
+                # If the files were regenerated meanwhile, a URL may have moved to one already read.
+                changed = walk.report.changed
+                lease.next_walk()
+                walk = self._read_files(lease, listing, progress)
+                walk.report.changed = max(changed, walk.report.changed)
             if walk.report.complete:
                 # First, so that workers with other settings shut before their URLs go.
                 lease.set(loaded=self._fingerprint)
@@ -87,6 +96,11 @@ class Walker:
             return walk.report
         finally:
             lease.release()
+
+    def _read_files(self, lease: Lease, listing: Listing, progress: Progress | None) -> Walk:
+        walk = Walk(self._settings, lease, listing, self.stopping, progress or (lambda _: None))
+        walk.run()
+        return walk
 
 
 def _describe(report: WalkReport) -> str:

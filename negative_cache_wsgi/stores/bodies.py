@@ -6,11 +6,10 @@ import hashlib
 import threading
 
 from cachetools import FIFOCache
-from pymemcache.exceptions import MemcacheServerError
 from xxhash import xxh3_64_digest
 
 from ..settings import Settings
-from .items import Items
+from .items import Items, NoRoom
 from .nodes import Node, Nodes
 from .records import MAX_EXPIRE_S
 
@@ -52,7 +51,7 @@ class Bodies:
         packed = gzip.compress(body, 6, mtime=0)
 
         def write(items: Items, _: None) -> bytes | None:
-            with contextlib.suppress(MemcacheServerError):
+            with contextlib.suppress(NoRoom):
                 items.set(key, xxh3_64_digest(digest + packed) + packed, self._expire_s)
                 return digest
             return None

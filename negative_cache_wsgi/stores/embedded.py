@@ -12,8 +12,10 @@ from sqlalchemy import bindparam, delete, func, select, union_all, update
 from ..database.access import Database, number
 from ..database.schema import items
 
-# A row's key, its two index entries and the slack in their pages.
-_ROW_BYTES = 200
+# A row's key and its two index entries.
+_ROW_BYTES = 150
+# A row may leave as much of its last page empty as it fills.
+_HALF_PAGE_BYTES = 2048
 
 
 class Ring:
@@ -91,7 +93,7 @@ class EmbeddedItems:
 
     def _size(self, value: bytes, expire: int) -> int | None:
         """None for an item that never expires, which leaves it without a position."""
-        size = len(value) + _ROW_BYTES
+        size = len(value) + min(len(value), _HALF_PAGE_BYTES) + _ROW_BYTES
         self._ring.untrimmed += size
         return size if expire else None
 
@@ -101,4 +103,5 @@ class EmbeddedItems:
         if ring.untrimmed >= ring.trim_every:
             ring.untrimmed = 0
             self._execute(ring.trim)
+            ring.database.backend.limit_log(self._execute)
         return written

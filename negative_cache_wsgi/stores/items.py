@@ -3,6 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from pymemcache.exceptions import MemcacheServerError
+
+# An item too large for the store, which is no reason to give the store up.
+NoRoom: type[Exception] = MemcacheServerError
+
 
 class Items(Protocol):
     """One connection to a store. An item may be lost at any time, and may outlast `expire`."""

@@ -59,6 +59,7 @@ class Nodes:
         # An epoch names the list of nodes that it was made for, since another list moves keys.
         names = "" if self.only else " ".join(each.name for each in self.all)
         self.layout = hashlib.blake2b(names.encode(), digest_size=4).digest()
+        self.agreed = self.only is not None
 
     def holding(self, key: bytes) -> Node:
         """Rendezvous hashing."""
@@ -76,20 +77,33 @@ class Nodes:
 
     def repair_epoch(self, node: Node, found: bytes | None) -> bytes:
         """Starts an epoch in place of one that is lost or foreign, which refuses every entry."""
-        if found is None:
-            return node.run(self._add_epoch)
-        # The other nodes may still hold an epoch from an earlier spell of this layout.
-        for other in self.all:
-            if other is not node:
-                with contextlib.suppress(StoreError):
-                    other.run(self.replace_epoch)
-        return node.run(self.replace_epoch)
+        if found is not None:
+            self.agree_on_layout()
+        return node.run(self._add_epoch)
+
+    def agree_on_layout(self) -> None:
+        """If any node was last used in another list of nodes, no entry can be trusted."""
+        foreign = False
+        for node in self.all:
+            with contextlib.suppress(StoreError):
+                epoch = node.run(self._read_epoch)
+                foreign |= epoch is not None and not epoch.startswith(self.layout)
+        for node in self.all if foreign else ():
+            with contextlib.suppress(StoreError):
+                node.run(self.replace_epoch)
+        self.agreed = True
+
+    def confirm_writes(self) -> None:
+        for node in self.all:
+            with contextlib.suppress(StoreError):
+                node.confirm(self._read_epoch)
+
+    def _read_epoch(self, items: Items, _: None = None) -> bytes | None:
+        return items.get_many((self.epoch_key,)).get(self.epoch_key)
 
     def _add_epoch(self, items: Items, _: None) -> bytes:
         epoch = self.layout + new_token()
-        if items.add(self.epoch_key, epoch):
-            return epoch
-        return items.get_many((self.epoch_key,)).get(self.epoch_key, epoch)
+        return epoch if items.add(self.epoch_key, epoch) else self._read_epoch(items) or epoch
 
     def try_out(self, node: Node) -> str:
         key = b"%s:%s" % (self.prefix, new_token().hex().encode())

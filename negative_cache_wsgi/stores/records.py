@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ..entry import Change, Entry, Record, decode_record, encode_record, new_token
 from ..settings import Settings
-from .items import Items
+from .items import Items, NoRoom
 from .nodes import Node, Nodes
 
 _DAY_S = 86_400
@@ -49,6 +49,8 @@ class Records:
 
     def read(self, url: str) -> Reading:
         nodes = self._nodes
+        if not nodes.agreed:
+            nodes.agree_on_layout()
         node, key = self._place(url)
         found = node.run(_get_many, (key, nodes.epoch_key))
         epoch = found.get(nodes.epoch_key)
@@ -87,8 +89,11 @@ class Records:
             reading.node.run(_empty, reading.key)
 
     def drop(self, reading: Reading) -> None:
-        had_entries = reading.record is None or reading.record.entries
-        reading.node.run(_empty if had_entries else _empty_unacknowledged, reading.key)
+        if reading.record is None or reading.record.entries:
+            reading.node.run(_empty, reading.key)
+        else:
+            reading.node.run(_empty_unacknowledged, reading.key)
+            reading.node.unconfirmed = True
 
     def purge(self, url: str, insist: bool) -> None:
         node, key = self._place(url)
@@ -107,8 +112,11 @@ class Records:
                 record = record and replace(record, found.get(epoch_key, (None,))[0])
                 if record is None:
                     return False
-                if items.cas(key, encode_record(record), version, self._expire_s):
-                    return True
+                try:
+                    if items.cas(key, encode_record(record), version, self._expire_s):
+                        return True
+                except NoRoom:
+                    return False
             return False
 
         return reading.node.run(swap)
