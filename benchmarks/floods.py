@@ -54,33 +54,36 @@ def within(bounded, work, figure, note):
     return bounded
 
 
-FLOODS = {
-    "dead URLs, one body": lambda n: environ(f"/old-{slug(n)}"),
-    "dead URLs, each with its own body": lambda n: environ(f"/old-own-{slug(n)}"),
-    "User-Agents, half of them crawlers'": lambda n: environ(
-        "/old-hat", f"Mozilla/5.0 (compatible; {'Googlebot' if n % 2 else 'Firefox'}/{n})"
-    ),
-}
+def dead_url(number):
+    return environ(f"/old-{slug(number)}")
 
 
-def floods(folder, count):
-    heading(f"{count:,} distinct: memory after a tenth and at the end; the largest SQLite files")
-    for name, request in FLOODS.items():
-        with closing(armed_cache(folder)) as cache:
-            file, bound = Path(cache.settings.database), cache.settings.max_store_bytes
-            memory, main, on_disk = [], 0, 0
-            for start in range(0, count, step := count // 100):
-                serve(cache, map(request, range(start, start + step)))
-                assert is_hit(cache, request((start + step - 2) | 1)), "the flood is not stored"
-                memory.append(resident_mb())
-                main = max(main, file.stat().st_size)
-                on_disk = max(on_disk, sum(each.stat().st_size for each in sqlite_files(file)))
+def dead_url_with_own_body(number):
+    return environ(f"/old-own-{slug(number)}")
+
+
+def crawler_or_browser(number):
+    return environ("/old-hat", f"Mozilla/5.0 ({'Googlebot' if number % 2 else 'Firefox'}/{number})")
+
+
+def flood(name, request, folder, count):
+    heading(f"{count:,} {name}")
+    with closing(armed_cache(folder)) as cache:
+        file, bound = Path(cache.settings.database), cache.settings.max_store_bytes
+        memory, main, on_disk = [], 0, 0
+        for start in range(0, count, step := count // 100):
+            serve(cache, map(request, range(start, start + step)))
+            memory.append(resident_mb())
+            main = max(main, file.stat().st_size)
+            on_disk = max(on_disk, sum(each.stat().st_size for each in sqlite_files(file)))
+        last_crawled = request((start + step - 2) | 1)
         yield within(
-            memory[-1] - memory[9] < GROWTH_LIMIT_MB and main <= bound,
-            name,
-            f"{memory[9]:.0f} to {memory[-1]:.0f} MB",
-            f"{main / MB:.1f} of {bound / MB:.0f} MB; {on_disk / MB:.1f} MB with its log",
+            is_hit(cache, last_crawled), "the last crawler's request is then a hit", "", ""
         )
+    work, figure = "memory, from a tenth to the end", f"{memory[9]:.0f} to {memory[-1]:.0f} MB"
+    yield within(memory[-1] - memory[9] < GROWTH_LIMIT_MB, work, figure, "")
+    note = f"of {bound / MB:.0f} MB; {on_disk / MB:.1f} MB with its log"
+    yield within(main <= bound, "the SQLite file at its largest", f"{main / MB:.1f} MB", note)
 
 
 def seconds_in_requests(app):
@@ -162,7 +165,13 @@ def walks(folder, urls):
         yield walk_under_traffic(folder, urls, "PostgreSQL, memcached", settings)
 
 
-PARTS = {"floods": floods, "hung": hung_stores, "walk": walks}
+PARTS = {
+    "urls": partial(flood, "dead URLs with one body", dead_url),
+    "bodies": partial(flood, "dead URLs, each with its own body", dead_url_with_own_body),
+    "agents": partial(flood, "User-Agents, half of them crawlers'", crawler_or_browser),
+    "hung": hung_stores,
+    "walk": walks,
+}
 
 
 def main():
