@@ -39,7 +39,8 @@ def two_spellings(draw, escaped=False):
     params = draw(st.dictionaries(st.sampled_from("xyz"), texts, max_size=3))
 
     def spell(text, literal):
-        text = unicodedata.normalize(draw(st.sampled_from(["NFC", "NFD"])), text)
+        if "%" not in text:  # Decomposed, "%1é" would begin with the escape %1e.
+            text = unicodedata.normalize(draw(st.sampled_from(["NFC", "NFD"])), text)
         spelt = draw(spellings(text, literal))
         return quote(spelt, safe="%/+;=&:@") if escaped else spelt
 
@@ -103,6 +104,8 @@ def test_spellings_of_a_path_and_query(site, listed, target):
         (SHOP, "shop.example:8000"),
         ("https://bücher.example", "xn--bcher-kva.example"),
         ("https://straße.example", "xn--strae-oqa.example"),
+        ("https://i❤.example", "xn--i-7iq.example"),
+        ("https://my_shop.bücher.example", "my_shop.xn--bcher-kva.example"),
         ("https://xn--bcher-kva.example", "XN--BCHER-KVA.example"),
         # No sitemap names these hosts.
         (SHOP, "www.shop.example"),
@@ -149,6 +152,7 @@ def test_a_prerender_service_is_guarded_with_or_without_page_url(make_site, shap
     @given(resources=two_spellings(escaped=True), raw_key=st.sampled_from(RAW_KEYS))
     @example(resources=("/café?x=1&y=2", "/caf%C3%A9/?y=2&utm_source=a&x=1"), raw_key="RAW_URI")
     @example(resources=("/c%23?q=a%26b", "/c%23?q=a%26b"), raw_key=None)
+    @example(resources=("/why%3F", "/why%3F?utm_source=a&utm_id=b"), raw_key="RAW_URI")
     @example(resources=("/hat%20", "/hat%20"), raw_key="RAW_URI")
     @example(resources=("/hat?q=a%C2%A0", "/hat?q=a%C2%A0"), raw_key="RAW_URI")
     def check(resources, raw_key):

@@ -43,8 +43,13 @@ LIVE_ANSWERS = {
     "200 on a phone": (1, GOOGLEBOT_MOBILE, 200),
     "200 in a dry run": (DRY, GOOGLEBOT, 200),
 }
+RECHECK_ANSWERS = {
+    "live re-check": 200,
+    "failed re-check": 503,
+    "snapshot re-check": "snapshot 404",
+}
 EVENTS = [*LIVE_ANSWERS, "purge", "invalidation", "unwritten 200", "200 begun in an outage"]
-EVENTS += ["200 to a re-check", "timeout", "failing purge", "failing invalidation", "listing"]
+EVENTS += [*RECHECK_ANSWERS, "timeout", "failing purge", "failing invalidation", "listing"]
 MEANWHILE = ["nothing", "another slow 404", "stored again"]
 EVICTIONS = [None, "record", "body", "epoch"]
 OUTCOME = "prerender_ops.negative_cache"
@@ -209,10 +214,10 @@ class Crawling(RuleBasedStateMachine):
             self.end_outage()
             self.crawl(1, 0, GOOGLEBOT, "GET", 404, slow=False)
             self.deliver(calls[0])
-        elif event in ("timeout", "200 to a re-check"):
+        elif event in ("timeout", *RECHECK_ANSWERS):
             self.fleet.clock.advance(seconds=CHECK_TIMEOUT_S + 1)
             if event != "timeout":
-                self.crawl(1, 0, GOOGLEBOT, "GET", 200, slow=False)
+                self.crawl(1, 0, GOOGLEBOT, "GET", RECHECK_ANSWERS[event], slow=False)
         else:
             worker, agent, answer = LIVE_ANSWERS[event]
             self.crawl(worker, 0, agent, "GET", answer, slow=False)

@@ -33,7 +33,7 @@ class Fleet:
         ]
         for site in self.workers:
             # The machine does the housekeeping itself, so that a run can be repeated.
-            site.cache.runtime.start = lambda walk: None
+            site.cache.runtime._tending.stop()
             site.cache.metrics.close()
         self.clock = self.workers[0].clock
         self.workers[0].origin.app = self._origin
