@@ -6,7 +6,7 @@ import string
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
-from urllib.parse import quote, unquote_to_bytes
+from urllib.parse import quote, unquote, unquote_to_bytes
 
 import idna
 
@@ -21,6 +21,7 @@ _ABSOLUTE = re.compile(r"(?is)(https?)://(?:[^/?#]*@)?([^/?#]*)([^#]*)")
 _AUTHORITY = re.compile(r"([a-z0-9_.-]{1,253}|\[[0-9a-f:.]{2,45}\])(?::([0-9]{0,5}))?")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _EMBEDDED = re.compile(r"(?i)(?=(https?):/+(.*))", re.DOTALL)
+_MAX_AUTHORITY = 260
 _MAX_ESCAPE_DEPTH = 8
 
 
@@ -37,7 +38,7 @@ def _origin(scheme: str, authority: str) -> tuple[str, str] | None:
 
 def origin_and_host(scheme: str, authority: str) -> tuple[str, str] | None:
     """`scheme://host[:port]` and the bare host, or None if they would not make a URL."""
-    return _origin(scheme, authority) if len(authority) < 260 else None
+    return _origin(scheme, authority) if len(authority) < _MAX_AUTHORITY else None
 
 
 def _respell(match: re.Match[str]) -> str:
@@ -73,7 +74,7 @@ def split_url(url: str) -> tuple[str, str, str]:
     match = _ABSOLUTE.match(url.strip()) if isinstance(url, str) else None
     if match:
         scheme, authority, rest = match.groups()
-        if not authority.isascii():
+        if not authority.isascii() and len(authority) < _MAX_AUTHORITY:
             authority = _to_punycode(authority)
         where = origin_and_host(scheme, authority)
         if where and not is_plain_path(rest):
@@ -89,9 +90,12 @@ def split_url(url: str) -> tuple[str, str, str]:
 def _to_punycode(authority: str) -> str:
     host, colon, port = authority.partition(":")
     try:
-        return idna.encode(host, uts46=True).decode() + colon + port
+        # idna.encode would refuse names that browsers and crawlers take, such as ones with "_".
+        labels = idna.uts46_remap(host, std3_rules=False).split(".")
     except UnicodeError:
         return ""
+    encoded = (x if x.isascii() else "xn--" + x.encode("punycode").decode() for x in labels)
+    return ".".join(encoded) + colon + port
 
 
 def join_query(path: str, query: str) -> str:
@@ -133,8 +137,10 @@ def wide_form(resource: str) -> str:
 def embedded_urls(resource: str) -> Iterator[str]:
     """Every absolute URL that a path or query may be carrying, in each way of reading it."""
     path, _, query = resource.partition("?")
-    for piece in dict.fromkeys((resource, path, *query.split("&"))):
-        for match in _EMBEDDED.finditer(unescape_fully(piece)):
+    pieces = dict.fromkeys((resource, path, *query.split("&")))
+    # Unescaped once, the page's own %3F still differs from the "?" before its query.
+    for text in dict.fromkeys((*map(unquote, pieces), *map(unescape_fully, pieces))):
+        for match in _EMBEDDED.finditer(text):
             # A "#" or a space here was escaped, so it is part of the page's path or query.
             yield f"{match[1]}://{quote(match[2], safe=_PATH_MARKS + '?%')}"
 

@@ -122,7 +122,7 @@ def _other_readings(page: Page, environ: Environ) -> Iterator[tuple[str, str]]:
         resources.append(urls.join_query(page.carrier, query))
     if "%3F" in page.resource:
         resources.append(page.resource.replace("%3F", "?", 1))
-    if prefix := environ.get("HTTP_X_FORWARDED_PREFIX"):
+    if prefix := environ.get("HTTP_X_FORWARDED_PREFIX", "")[: urls.MAX_URL_LENGTH]:
         resources.append(urls.normalise_escapes("/" + prefix.strip("/")) + page.resource)
     for key in ("HTTP_X_ORIGINAL_URL", "HTTP_X_REWRITE_URL"):
         if environ.get(key):
