@@ -4,6 +4,7 @@ import argparse
 import os
 import platform
 
+from .commands import commands
 from .in_process import hits, other_requests, passing
 from .over_http import over_http, space
 from .registry import registry
@@ -18,6 +19,7 @@ PARTS = {
     "space": space,
     "walks": walks,
     "targets": registry,
+    "commands": commands,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
