@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from negative_cache_wsgi import SitemapError, StoreError, runtime
+from negative_cache_wsgi import SitemapError, StoreError
 
 from .support.child import in_child
 from .support.faults import (
@@ -152,7 +152,7 @@ def test_a_corrupt_sqlite_file_is_survived_until_it_is_removed(make_site, entrie
 
 
 @pytest.mark.parametrize("with_its_log", [True, False])
-def test_a_deleted_sqlite_file_is_made_again(make_site, entries, with_its_log, monkeypatch):
+def test_a_deleted_sqlite_file_is_made_again(make_site, entries, with_its_log):
     site = make_site(**entries, **WALKING)
     site.lists("/listed")
     wait_for_hits(site, PATHS)
@@ -160,7 +160,6 @@ def test_a_deleted_sqlite_file_is_made_again(make_site, entries, with_its_log, m
 
     for path in sqlite_files(file) if with_its_log else [file]:
         path.unlink()
-    monkeypatch.setattr(runtime, "_RECONNECT_EVERY_S", 0)
 
     def is_back():
         assert not site.crawl("/listed").from_storage
