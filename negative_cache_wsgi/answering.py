@@ -19,12 +19,12 @@ Answer = tuple[str, Headers, bytes]
 
 
 def look_up(runtime: "Runtime", environ: Environ, page: Page, crawler: Crawler) -> Lookup:
-    """One round trip to the store and, if there is an entry, one read of the guard."""
+    """One round trip to the store, and one read of the guard."""
     settings = runtime.settings
     if not runtime.is_cached(page) or runtime.staging_key in environ:
         return Lookup(environ, page, crawler)
     try:
-        reading = runtime.records.read(page.origin + page.resource)
+        reading = runtime.records.read(page)
     except StoreError:
         runtime.metrics.count(CACHE, "read-failed")
         return Lookup(environ, page, crawler)
@@ -32,7 +32,7 @@ def look_up(runtime: "Runtime", environ: Environ, page: Page, crawler: Crawler) 
     entry = runtime.variants.find(entries, environ, crawler.mobile, page.carrier)
     if entry is None:
         return Lookup(environ, page, crawler, reading)
-    guard = runtime.guard.check(page, environ)
+    guard = runtime.guard.check(page, environ, reading.probed)
     now = runtime.now()
     if now >= entry.checked_at:
         runtime.metrics.gap(now - entry.checked_at)
@@ -46,7 +46,8 @@ def answer(runtime: "Runtime", lookup: Lookup) -> Answer | None:
     assert entry is not None and reading is not None
     gzipped = not entry.encoding and accepts(lookup.environ, "gzip")
     try:
-        body = runtime.bodies.get(reading.node, entry.body, gzipped)
+        body = runtime.bodies.held.get((entry.body, gzipped))
+        body = body or runtime.bodies.fetch(reading.node, entry.body, gzipped)
         if body is None:
             series = None
         elif lookup.decision is policy.FRESH:

@@ -60,7 +60,7 @@ def explain(runtime: "Runtime", page: Page, crawler: Crawler | None, agent: str)
     else:
         guard = runtime.guard.check(page, {})
         try:
-            reading = runtime.records.read(page.url)
+            reading = runtime.records.read(page)
         except StoreError as error:
             outcome, note = "read-failed", f"{error}. The origin answers."
         else:

@@ -39,13 +39,31 @@ class Link(Generic[Connection]):
         self._retry_at = 0.0
         self._cause = ""
 
-    def run(self, operation: Callable[[Connection, Any], Result], argument: Any = None) -> Result:
+    def run(
+        self,
+        operation: Callable[[Connection, Any], Result],
+        argument: Any = None,
+        even_if_down: bool = False,
+    ) -> Result:
         """Raises StoreError if the server fails, or failed a moment ago."""
-        if self.down:
+        if self.down and not even_if_down:
             if time.monotonic() < self._retry_at:
                 raise StoreError(f"{self.name} is not answering: {self._cause}")
             self.recover()
-        return self._attempt(operation, argument)
+        idle = self._idle
+        try:
+            connection = idle.pop()
+        except IndexError:
+            connection = self._open()
+        try:
+            result = operation(connection, argument)
+        except BaseException as error:
+            self._discard(connection)
+            self._fail(error)
+        idle.append(connection)
+        if idle is not self._idle:
+            self._close_all(idle)
+        return result
 
     def insist(
         self, operation: Callable[[Connection, Any], Result], argument: Any = None
@@ -53,14 +71,14 @@ class Link(Generic[Connection]):
         """Like `run`, but tries a new connection before it gives up."""
         if not self.down:
             with contextlib.suppress(StoreError):
-                return self._attempt(operation, argument)
+                return self.run(operation, argument)
         self.recover()
-        return self._attempt(operation, argument)
+        return self.run(operation, argument)
 
     def recover(self) -> None:
         if self.down:
             self._retry_at = time.monotonic() + PAUSE_S
-            self._attempt(lambda connection, _: self._on_return(connection), None)
+            self.run(lambda connection, _: self._on_return(connection), even_if_down=True)
             self.down = False
             log.info("%s is answering again.", self.name)
 
@@ -82,22 +100,6 @@ class Link(Generic[Connection]):
         with contextlib.suppress(IndexError):
             while True:
                 self._discard(idle.pop())
-
-    def _attempt(self, operation: Callable[[Connection, Any], Result], argument: Any) -> Result:
-        idle = self._idle
-        try:
-            connection = idle.pop()
-        except IndexError:
-            connection = self._open()
-        try:
-            result = operation(connection, argument)
-        except BaseException as error:
-            self._discard(connection)
-            self._fail(error)
-        idle.append(connection)
-        if idle is not self._idle:
-            self._close_all(idle)
-        return result
 
     def _open(self) -> Connection:
         give_up_at = time.monotonic() + self._timeout_s

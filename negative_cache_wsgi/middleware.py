@@ -49,15 +49,15 @@ class NegativeCache:
     def __call__(self, environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
         lookup = stored = None
         try:
-            runtime = self._serving
-            if runtime is None or runtime.pid != getpid():
-                runtime = self._start_serving()
+            runtime = self._serving or self._start_serving()
             crawler = self._identify(environ.get("HTTP_USER_AGENT", "")[:MAX_AGENT_LENGTH])
             if (
                 crawler
                 and _is_anonymous_read(environ)
                 and (page := self._pages.of_request(environ))
             ):
+                if runtime.pid != getpid():
+                    runtime = self._start_serving()
                 lookup = look_up(runtime, environ, page, crawler)
                 if not (lookup.decision.answers and (stored := answer(runtime, lookup))):
                     prepare_to_proxy(runtime, lookup)
@@ -67,7 +67,7 @@ class NegativeCache:
         if stored:
             start_response(stored[0], stored[1])
             return [stored[2]] if environ["REQUEST_METHOD"] == "GET" else []
-        if lookup is None or runtime is None:
+        if lookup is None:
             return self.app(environ, start_response)
         return Capture(runtime, lookup, environ, start_response).run()
 

@@ -130,7 +130,11 @@ class Pages:
             inner += ("&" if "?" in inner else "?") + query
         page = self.of_url(f"{match[2]}://{inner}")
         sent_path, escaped_query, _ = rest.partition("%3F")
-        return page, f"{match[0]}{sent_path}{escaped_query}"
+        # Without an escape, the path was sent as the page has it.
+        return (
+            page,
+            f"{match[0]}{sent_path if '%' in sent_path or not sent_path else '/'}{escaped_query}",
+        )
 
     def _in_query(self, path: str, query: str) -> tuple[Page, str]:
         name = str(self._page_url).removeprefix("query:") + "="

@@ -8,6 +8,11 @@ import pytest
 from .support.site import BODY, SHOP
 
 
+def reading(site):
+    runtime = site.cache.runtime
+    return runtime.records.read(runtime.pages.of_url(f"{SHOP}/old-hat"))
+
+
 @pytest.fixture
 def items(site):
     return site.cache.runtime.nodes.all[0].run(lambda connection, _: connection)
@@ -19,19 +24,19 @@ def key():
 
 
 def test_set_get_and_delete(items, key):
-    assert items.get_many((key,)) == {}
+    assert items.get(key) is None
     items.set(key, b"\x00one\r\nEND\r\n", 60)
     items.set(key + b"2", b"two")
 
-    assert items.get_many((key, key + b"2")) == {key: b"\x00one\r\nEND\r\n", key + b"2": b"two"}
+    assert items.look_up((key, key + b"2", "/"))[:2] == (b"\x00one\r\nEND\r\n", b"two")
     items.delete(key)
-    assert items.get_many((key, key + b"2")) == {key + b"2": b"two"}
+    assert items.look_up((key, key + b"2", "/"))[:2] == (None, b"two")
 
 
 def test_only_the_first_add_wins(items, key):
     assert items.add(key, b"one", 60)
     assert not items.add(key, b"two", 60)
-    assert items.get_many((key,)) == {key: b"one"}
+    assert items.get(key) == b"one"
 
 
 def test_cas_wins_only_over_the_value_that_it_read(items, key):
@@ -43,7 +48,7 @@ def test_cas_wins_only_over_the_value_that_it_read(items, key):
     _, version = items.gets_many((key,))[key]
     items.delete(key)
     assert not items.cas(key, b"four", version, 60)
-    assert items.get_many((key,)) == {}
+    assert items.get(key) is None
 
 
 def test_touch_tells_whether_an_item_is_there(items, key):
@@ -63,7 +68,7 @@ def test_touch_tells_whether_an_item_is_there(items, key):
 )
 def test_a_record_in_an_unknown_format_is_a_miss_and_is_replaced(site, items, unknown):
     site.crawl("/old-hat")
-    items.set(site.cache.runtime.records.read(f"{SHOP}/old-hat").key, unknown, 60)
+    items.set(reading(site).key, unknown, 60)
 
     assert [site.crawl("/old-hat").from_storage for _ in "12"] == [False, True]
 
@@ -71,7 +76,7 @@ def test_a_record_in_an_unknown_format_is_a_miss_and_is_replaced(site, items, un
 @pytest.mark.parametrize("damage", [None, b"not what was stored"])
 def test_a_lost_or_damaged_body_is_a_miss_and_is_replaced(site, items, damage):
     site.crawl("/old-hat")
-    (entry,) = site.cache.runtime.records.read(f"{SHOP}/old-hat").record.entries
+    (entry,) = reading(site).record.entries
     body_key = site.cache.runtime.bodies.key(entry.body)
     items.set(body_key, damage, 60) if damage else items.delete(body_key)
 
@@ -89,9 +94,9 @@ def test_a_lost_epoch_refuses_every_entry(site, items):
 
 def test_the_values_of_varied_headers_are_not_stored(site, items):
     site.crawl("/old-hat", headers={"X-Api-Key": "open sesame"})
-    key = site.cache.runtime.records.read(f"{SHOP}/old-hat").key
+    key = reading(site).key
 
-    stored = items.get_many((key,))[key]
+    stored = items.get(key)
 
     assert b"text/html" in stored
     assert b"sesame" not in stored

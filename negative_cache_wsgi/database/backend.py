@@ -29,6 +29,11 @@ class Backend(Protocol):
     def analyse(self, connection: Connection, *tables: Table) -> None:
         """Call after tables have grown a lot."""
 
+    def write(
+        self, execute: Any, statement: str, values: tuple[Any, ...], timeout_s: float
+    ) -> bool:
+        """Writes on a request's connection, and says whether a row changed."""
+
     def limit_log(self, execute: Callable[[str], Any]) -> None:
         """Call now and then on a request's connection that writes."""
 

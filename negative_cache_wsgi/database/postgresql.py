@@ -56,6 +56,11 @@ class PostgreSQL:
         # Plans that were made for small tables would scan them until autovacuum came by.
         connection.exec_driver_sql(f"ANALYZE {', '.join(table.name for table in tables)}")
 
+    def write(
+        self, execute: Any, statement: str, values: tuple[Any, ...], timeout_s: float
+    ) -> bool:
+        return bool(execute(statement, values).rowcount)
+
     def limit_log(self, execute: Callable[[str], Any]) -> None:
         """The server does."""
 

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Table
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.exc import OperationalError
 
-_BUSY_SLICE_S = 0.05
+_BUSY_SLICE_S = 0.01
 _LOG_BYTES = 8 << 20
 
 
@@ -56,6 +56,17 @@ class SQLite:
     def analyse(self, connection: Connection, *tables: Table) -> None:
         """Without statistics, SQLite always takes the index."""
 
+    def write(
+        self, execute: Any, statement: str, values: tuple[Any, ...], timeout_s: float
+    ) -> bool:
+        # SQLite's own wait backs off, and would miss the short gaps between a walk's transactions.
+        execute("PRAGMA busy_timeout = 0").fetchall()
+        try:
+            written = _wait_while_locked(lambda sql: execute(sql, values), statement, timeout_s)
+            return bool(written.rowcount)
+        finally:
+            execute(f"PRAGMA busy_timeout = {int(timeout_s * 1000)}").fetchall()
+
     def limit_log(self, execute: Callable[[str], Any]) -> None:
         # Under several writers, SQLite's own checkpoints never catch up, and the log only grows.
         with contextlib.suppress(FileNotFoundError):
@@ -66,14 +77,13 @@ class SQLite:
         return insert(table)
 
 
-def _wait_while_locked(execute: Any, statement: str, timeout_s: float) -> None:
+def _wait_while_locked(execute: Any, statement: str, timeout_s: float) -> Any:
     # Waits in Python: SQLite's own wait would stop every greenlet of a gevent worker.
     give_up_at = time.monotonic() + timeout_s
     while True:
         try:
-            execute(statement)
-            return
+            return execute(statement)
         except (OperationalError, sqlite3.OperationalError) as error:
             if "locked" not in str(error) or time.monotonic() > give_up_at:
                 raise
-        time.sleep(0.002)
+        time.sleep(0.001)

@@ -20,7 +20,7 @@ from ..wsgi import Environ
 from .fingerprint import index_fingerprint
 
 _MAX_READINGS = 32
-_NO_MATCH, _PATH_MATCHES, _NOT_LOADED = 0, 1, 2
+_NO_MATCH, _PATH_MATCHES, _NOT_LOADED, _UNREADABLE = range(4)
 _ANY_HOST = ""
 
 
@@ -43,8 +43,8 @@ class Guard:
         if settings.sitemaps:
             unloaded = sites.c.loaded != number(index_fingerprint(settings))
             cases.insert(0, (unloaded, number(_NOT_LOADED)))
-        probe = select(case(*cases, else_=number(_NO_MATCH))).where(sites.c.id == site)
-        self._probe_sql = database.sql(probe, "path")
+        self.query = select(case(*cases, else_=number(_NO_MATCH))).where(sites.c.id == site)
+        self._probe_sql = database.sql(self.query, "path")
         details = select(named, on_path.where(is_listed), on_host.where(is_listed), on_host)
         self._details_sql = database.sql(details, "host", "path", "path", "host", "path", "host")
         self.link = Link(
@@ -55,42 +55,54 @@ class Guard:
             database.request_timeout_s,
         )
 
-    def check(self, page: Page, environ: Environ) -> Verdict:
-        """One indexed read for an ordinary URL that is not listed."""
-        resource = page.resource
+    def key(self, resource: str) -> int:
+        return path_key(
+            self._site, self._routes.without_ignored(resource) if "?" in resource else resource
+        )
+
+    def probe(self, resource: str) -> int:
+        """The one indexed read that clears an ordinary URL."""
         try:
-            verdict = self._check(page.host, resource, environ)
-            if verdict == "clear" and (
-                "%" in resource
-                or ":" in resource
-                or page.carrier
-                or "HTTP_X_FORWARDED_PREFIX" in environ
-                or "HTTP_X_ORIGINAL_URL" in environ
-                or "HTTP_X_REWRITE_URL" in environ
-            ):
-                return self._check_other_readings(page, environ)
-            return verdict
+            return self.link.run(self._probe, self.key(resource))
         except StoreError:
-            return "error"
+            return _UNREADABLE
+
+    def check(self, page: Page, environ: Environ, probed: int | None = None) -> Verdict:
+        """`probed` is the probe's result for the page, if the store has taken it along."""
+        resource = page.resource
+        if probed != _NO_MATCH:
+            verdict = self._check(page.host, resource, environ, probed)
+            if verdict != "clear":
+                return verdict
+        if (
+            "%" in resource
+            or ":" in resource
+            or page.carrier[:1] == "/"
+            or "HTTP_X_FORWARDED_PREFIX" in environ
+            or "HTTP_X_ORIGINAL_URL" in environ
+            or "HTTP_X_REWRITE_URL" in environ
+        ):
+            return self._check_other_readings(page, environ)
+        return "clear"
 
     def is_loaded(self) -> bool:
         """Raises StoreError if the index cannot be read."""
         return self.link.insist(self._probe, 0) != _NOT_LOADED
 
-    def _check(self, host: str, resource: str, environ: Environ) -> Verdict:
-        key = path_key(self._site, self._routes.without_ignored(resource))
-        found = self.link.run(self._probe, key)
-        if found == _NO_MATCH:
-            return "clear"
-        if found == _NOT_LOADED:
+    def _check(
+        self, host: str, resource: str, environ: Environ, probed: int | None = None
+    ) -> Verdict:
+        found = self.probe(resource) if probed is None else probed
+        if found != _PATH_MATCHES:
+            return "clear" if found == _NO_MATCH else "error"
+        try:
+            details = self.link.run(self._details, (self.key(resource), host))
+        except StoreError:
             return "error"
-        named, listed_on_any, listed_here, target_here = self.link.run(self._details, (key, host))
-        forwarded = environ.get("HTTP_X_FORWARDED_HOST", host) != host
-        if not named or forwarded:
-            return "listed" if listed_on_any else "target" if self._any_target else "clear"
-        return (
-            "listed" if listed_here else "target" if self._any_target and target_here else "clear"
-        )
+        named, listed_on_any_host, listed, is_target = details
+        if not named or environ.get("HTTP_X_FORWARDED_HOST", host) != host:
+            listed, is_target = listed_on_any_host, True
+        return "listed" if listed else "target" if self._any_target and is_target else "clear"
 
     def _check_other_readings(self, page: Page, environ: Environ) -> Verdict:
         readings = list(islice(_other_readings(page, environ), _MAX_READINGS + 1))

@@ -54,7 +54,7 @@ def _slices(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
     for start in range(0, len(items), _TRANSACTION_ROWS):
         yield items[start : start + _TRANSACTION_ROWS]
         # Lets other writers, and other greenlets, have a turn.
-        time.sleep(0.001)
+        time.sleep(0.003)
 
 
 class Listing:

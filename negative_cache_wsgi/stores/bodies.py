@@ -4,8 +4,8 @@ import contextlib
 import gzip
 import hashlib
 import threading
+from collections import OrderedDict
 
-from cachetools import FIFOCache
 from xxhash import xxh3_64_digest
 
 from ..settings import Settings
@@ -14,6 +14,8 @@ from .nodes import Node, Nodes
 from .records import MAX_EXPIRE_S
 
 HELD_BYTES = 32 << 20
+_OVERHEAD_BYTES = 300
+_MAX_SEEN = 10_000
 _CHECKSUM_BYTES = 8
 
 
@@ -23,23 +25,25 @@ class Bodies:
     def __init__(self, settings: Settings, nodes: Nodes) -> None:
         self._prefix = nodes.prefix + b":1:"
         self._expire_s = min(MAX_EXPIRE_S, settings.life_ms // 500 + 60)
-        self._held: FIFOCache[tuple[bytes, bool], bytes] = FIFOCache(
-            HELD_BYTES, getsizeof=lambda body: len(body) + 300
-        )
+        # By digest and whether gzipped. A hit reads it without a lock.
+        self.held: OrderedDict[tuple[bytes, bool], bytes] = OrderedDict()
+        self._held_bytes = 0
+        self._seen: set[bytes] = set()
         self._holding = threading.Lock()
 
-    def get(self, node: Node, digest: bytes, gzipped: bool) -> bytes | None:
-        try:
-            return self._held[digest, gzipped]
-        except KeyError:
-            pass
-        if gzipped:
-            body = node.run(self._read, digest)
-        else:
-            body = self.get(node, digest, True)
-            body = body and gzip.decompress(body)
-        if body is not None:
-            self._hold(digest, gzipped, body)
+    def fetch(self, node: Node, digest: bytes, gzipped: bool) -> bytes | None:
+        """For a body that is not `held`."""
+        body = self.held.get((digest, True)) or node.run(self._read, digest)
+        if body is None:
+            return None
+        if not gzipped:
+            body = gzip.decompress(body)
+        # Only at the second ask, so that bodies used once do not push out the shared ones.
+        if digest in self._seen:
+            self._hold((digest, gzipped), body)
+        elif len(self._seen) >= _MAX_SEEN:
+            self._seen.clear()
+        self._seen.add(digest)
         return body
 
     def put(self, node: Node, body: bytes) -> bytes | None:
@@ -52,7 +56,7 @@ class Bodies:
 
         def write(items: Items, _: None) -> bytes | None:
             with contextlib.suppress(NoRoom):
-                items.set(key, xxh3_64_digest(digest + packed) + packed, self._expire_s)
+                items.set(key, _checksum(digest, packed) + packed, self._expire_s)
                 return digest
             return None
 
@@ -63,16 +67,23 @@ class Bodies:
 
     def _read(self, items: Items, digest: bytes) -> bytes | None:
         key = self.key(digest)
-        stored = items.get_many((key,)).get(key)
+        stored = items.get(key)
         if stored is None:
             return None
         packed = stored[_CHECKSUM_BYTES:]
-        if stored.startswith(xxh3_64_digest(digest + packed)):
+        if stored.startswith(_checksum(digest, packed)):
             return packed
         items.delete(key)
         return None
 
-    def _hold(self, digest: bytes, gzipped: bool, body: bytes) -> None:
-        if len(body) < HELD_BYTES // 4:
-            with self._holding:
-                self._held[digest, gzipped] = body
+    def _hold(self, key: tuple[bytes, bool], body: bytes) -> None:
+        with self._holding:
+            if key not in self.held and len(body) < HELD_BYTES // 4:
+                self.held[key] = body
+                self._held_bytes += len(body) + _OVERHEAD_BYTES
+            while self._held_bytes > HELD_BYTES:
+                self._held_bytes -= len(self.held.popitem(last=False)[1]) + _OVERHEAD_BYTES
+
+
+def _checksum(digest: bytes, packed: bytes) -> bytes:
+    return xxh3_64_digest(packed, int.from_bytes(digest[:8], "big"))

@@ -7,10 +7,11 @@ bytes written, and whatever lies more than `max_bytes` behind is deleted. Nothin
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, select, union_all, update
+from sqlalchemy import bindparam, delete, func, select, update
 
 from ..database.access import Database, number
 from ..database.schema import items
+from .items import Found, Probe, Wanted
 
 # A row's key and its two index entries.
 _ROW_BYTES = 150
@@ -21,8 +22,8 @@ _HALF_PAGE_BYTES = 2048
 class Ring:
     """The statements and the trimming that one process's connections share."""
 
-    def __init__(self, database: Database, max_bytes: int) -> None:
-        self.database = database
+    def __init__(self, database: Database, max_bytes: int, guard: Probe) -> None:
+        self.database, self.guard = database, guard
         self.trim_every = min(max_bytes // 64, 256 << 10)
         # Trimming at once covers processes that exit before they have written much.
         self.untrimmed = self.trim_every
@@ -38,10 +39,13 @@ class Ring:
         replacing = {"position": insert.excluded.position, "value": insert.excluded.value}
         at_key = items.c.key == key
         sql = database.sql
-        by_key = select(items.c.key, items.c.value)
-        self.get_one = sql(by_key.where(at_key), "k")
-        both = union_all(by_key.where(at_key), by_key.where(items.c.key == bindparam("other")))
-        self.get_two = sql(both, "k", "other")
+        record, epoch = (
+            select(items.c.value).where(items.c.key == bindparam(name)) for name in ("k", "epoch")
+        )
+        self.get = sql(record, "k")
+        # One statement takes SQLite's locks once, and makes one round trip to PostgreSQL.
+        together = select(*(part.scalar_subquery() for part in (record, epoch, guard.query)))
+        self.look_up = sql(together, "k", "epoch", "path")
         upsert = insert.on_conflict_do_update(index_elements=["key"], set_=replacing)
         self.set = sql(upsert, "k", "size", "v")
         self.add = sql(insert.on_conflict_do_nothing(), "k", "size", "v")
@@ -63,13 +67,18 @@ class EmbeddedItems:
         self._connection = ring.database.connect_for_requests()
         self._execute = self._connection.cursor().execute
 
-    def get_many(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        return dict(
-            self._execute(self._ring.get_two if len(keys) == 2 else self._ring.get_one, keys)
-        )
+    def look_up(self, wanted: Wanted) -> Found:
+        key, epoch_key, resource = wanted
+        ring = self._ring
+        (found,) = self._execute(ring.look_up, (key, epoch_key, ring.guard.key(resource)))
+        return found  # type: ignore[no-any-return]
+
+    def get(self, key: bytes) -> bytes | None:
+        rows = self._execute(self._ring.get, (key,)).fetchall()
+        return rows[0][0] if rows else None
 
     def gets_many(self, keys: Sequence[bytes]) -> dict[bytes, tuple[bytes, Any]]:
-        return {key: (value, value) for key, value in self.get_many(keys).items()}
+        return {key: (value, value) for key in keys if (value := self.get(key)) is not None}
 
     def set(self, key: bytes, value: bytes, expire: int = 0, noreply: bool = False) -> bool:
         return self._write(self._ring.set, (key, self._size(value, expire), value))
@@ -86,7 +95,7 @@ class EmbeddedItems:
         return bool(rows) and not rows[0][0]
 
     def delete(self, key: bytes) -> None:
-        self._execute(self._ring.delete, (key,))
+        self._change(self._ring.delete, (key,))
 
     def close(self) -> None:
         self._connection.close()
@@ -99,9 +108,13 @@ class EmbeddedItems:
 
     def _write(self, statement: str, values: tuple[Any, ...]) -> bool:
         ring = self._ring
-        written = bool(self._execute(statement, values).rowcount)
+        written = self._change(statement, values)
         if ring.untrimmed >= ring.trim_every:
             ring.untrimmed = 0
-            self._execute(ring.trim)
+            self._change(ring.trim, ())
             ring.database.backend.limit_log(self._execute)
         return written
+
+    def _change(self, statement: str, values: tuple[Any, ...]) -> bool:
+        database = self._ring.database
+        return database.backend.write(self._execute, statement, values, database.request_timeout_s)

@@ -1,18 +1,71 @@
-"""A connection to one memcached node."""
+"""A connection to one memcached node. pymemcache speaks the protocol, over a socket of ours."""
 
-from typing import cast
+import socket
+from collections.abc import Callable
+from typing import Any
 
 from pymemcache.client.base import Client
 
-from .items import Items
+from .items import Found, Wanted
+
+_READ_BYTES = 1 << 16
 
 
-def connect(address: tuple[str, int] | str, timeout_s: float) -> Items:
-    client = Client(
-        address,
-        connect_timeout=timeout_s,
-        timeout=timeout_s,
-        no_delay=not isinstance(address, str),
-        default_noreply=False,
-    )
-    return cast(Items, client)
+class _Wire:
+    """pymemcache's socket module and its socket. It can do a job while a reply is on its way."""
+
+    def __init__(self, job: Callable[[str], int] | None) -> None:
+        self._job = job
+        self.waiting_job: str | None = None
+        self.result: int | None = None
+        self._socket: Any = socket
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._socket if hasattr(self._socket, name) else socket, name)
+
+    def socket(self, *arguments: Any) -> "_Wire":
+        self._socket = socket.socket(*arguments)
+        return self
+
+    def sendall(self, data: bytes) -> None:
+        self._socket.sendall(data)
+        if self.waiting_job is not None and self._job is not None:
+            self.result, self.waiting_job = self._job(self.waiting_job), None
+
+    def recv(self, _: int) -> Any:
+        # pymemcache asks for 4 KB, which takes nine reads for an ordinary page.
+        return self._socket.recv(_READ_BYTES)
+
+
+class _Bytes:
+    def serialize(self, key: bytes, value: bytes) -> tuple[bytes, int]:
+        return value, 0
+
+    def deserialize(self, key: bytes, value: bytes, flags: int) -> bytes:
+        return value
+
+
+class MemcachedItems(Client):  # type: ignore[misc]
+    def __init__(
+        self, address: tuple[str, int] | str, timeout_s: float, probe: Callable[[str], int] | None
+    ) -> None:
+        self._wire = _Wire(probe)
+        super().__init__(
+            address,
+            serde=_Bytes(),
+            connect_timeout=timeout_s,
+            timeout=timeout_s,
+            no_delay=not isinstance(address, str),
+            default_noreply=False,
+            socket_module=self._wire,
+        )
+
+    def check_key(self, key: bytes, key_prefix: bytes) -> bytes:
+        """Every key is made of digests, so none needs checking."""
+        return key
+
+    def look_up(self, wanted: Wanted) -> Found:
+        wire = self._wire
+        key, epoch_key, wire.waiting_job = wanted
+        found = self.get_many((key, epoch_key))
+        return found.get(key), found.get(epoch_key), wire.result

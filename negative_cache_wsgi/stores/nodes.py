@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
@@ -13,9 +14,9 @@ from ..entry import new_token
 from ..errors import StoreError
 from ..link import Link
 from ..settings import Settings
-from . import memcached
-from .embedded import Ring
-from .items import Items
+from .embedded import EmbeddedItems, Ring
+from .items import Found, Items, Probe
+from .memcached import MemcachedItems
 
 Node = Link[Items]
 
@@ -28,7 +29,7 @@ class Nodes:
     Each node has its own epoch, so a lookup is one round trip and a lost node costs only its keys.
     """
 
-    def __init__(self, settings: Settings, database: Database) -> None:
+    def __init__(self, settings: Settings, database: Database, guard: Probe) -> None:
         self.prefix = (
             hashlib.blake2b(settings.namespace.encode(), digest_size=4).hexdigest().encode()
         )
@@ -39,21 +40,25 @@ class Nodes:
             # A node that failed may have missed a drop or come back with old data.
             return Link(name, connect, self.replace_epoch, limit, timeout_s)
 
+        # A read of SQLite fits into memcached's round trip. A miss should not load PostgreSQL.
+        probe = guard.probe if database.backend.path else None
         addresses = sorted({memcached_address(text) for text in settings.memcached or ()}, key=str)
         self.all = [
             node(
                 "memcached " + (at if isinstance(at, str) else f"{at[0]}:{at[1]}"),
-                partial(memcached.connect, at, timeout_s),
+                partial(MemcachedItems, at, timeout_s, probe),
                 _MEMCACHED_CONNECTIONS,
             )
             for at in addresses
         ] or [
             node(
                 database.backend.name,
-                Ring(database, settings.max_store_bytes).connect,
+                Ring(database, settings.max_store_bytes, guard).connect,
                 database.backend.max_request_connections,
             )
         ]
+        kind = MemcachedItems if addresses else EmbeddedItems
+        self.look_up: Callable[[Any, Any], Found] = kind.look_up
         self._seeded = [(xxh3_64_intdigest(each.name.encode()), each) for each in self.all]
         self.only = self.all[0] if len(self.all) == 1 else None
         # An epoch names the list of nodes that it was made for, since another list moves keys.
@@ -99,7 +104,7 @@ class Nodes:
                 node.confirm(self._read_epoch)
 
     def _read_epoch(self, items: Items, _: None = None) -> bytes | None:
-        return items.get_many((self.epoch_key,)).get(self.epoch_key)
+        return items.get(self.epoch_key)
 
     def _add_epoch(self, items: Items, _: None) -> bytes:
         epoch = self.layout + new_token()

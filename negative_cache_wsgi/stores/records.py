@@ -7,6 +7,7 @@ from hashlib import blake2b
 from msgspec import Struct
 
 from ..entry import Change, Entry, Record, decode_record, encode_record, new_token
+from ..page import Page
 from ..settings import Settings
 from .items import Items, NoRoom
 from .nodes import Node, Nodes
@@ -25,12 +26,9 @@ class Reading(Struct, gc=False):
     node: Node
     key: bytes
     epoch: bytes
-    record: Record | None
-    unreadable: bool
-
-
-def _get_many(items: Items, keys: tuple[bytes, ...]) -> dict[bytes, bytes]:
-    return items.get_many(keys)
+    probed: int | None  # by the guard
+    record: Record | None = None
+    unreadable: bool = False
 
 
 class Records:
@@ -47,18 +45,18 @@ class Records:
         key = nodes.prefix + b2a_base64(digest, newline=False)
         return nodes.only or nodes.holding(key), key
 
-    def read(self, url: str) -> Reading:
+    def read(self, page: Page) -> Reading:
         nodes = self._nodes
         if not nodes.agreed:
             nodes.agree_on_layout()
-        node, key = self._place(url)
-        found = node.run(_get_many, (key, nodes.epoch_key))
-        epoch = found.get(nodes.epoch_key)
+        node, key = self._place(page.origin + page.resource)
+        stored, epoch, probed = node.run(nodes.look_up, (key, nodes.epoch_key, page.resource))
         if epoch is None or not epoch.startswith(nodes.layout):
             epoch = nodes.repair_epoch(node, epoch)
-        stored = found.get(key)
-        record = None if stored is None else decode_record(stored)
-        return Reading(node, key, epoch, record, record is None and stored is not None)
+        if stored is None:
+            return Reading(node, key, epoch, probed)
+        record = decode_record(stored)
+        return Reading(node, key, epoch, probed, record, record is None)
 
     def reserve(self, reading: Reading) -> None:
         """Call before asking the origin: gives a URL without a record a generation to write to."""

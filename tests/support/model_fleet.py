@@ -66,7 +66,7 @@ class Fleet:
 
     def evict(self, what, path):
         runtimes = [site.cache.runtime for site in self.workers]
-        reading = runtimes[0].records.read(SHOP + path)
+        reading = runtimes[0].records.read(runtimes[0].pages.of_url(SHOP + path))
         if what == "epoch":
             self.faults.evict(runtimes[0].nodes.epoch_key)
         elif what == "record":
@@ -106,7 +106,7 @@ def _await_writes(site):
     """A read on the same connection, so that memcached has had the unacknowledged writes."""
     for node in site.cache.runtime.nodes.all:
         with contextlib.suppress(StoreError):
-            node.run(lambda items, _: items.get_many([b"nothing"]))
+            node.run(lambda items, _: items.get(b"nothing"))
 
 
 def _respond(call, environ, start_response):
