@@ -1,6 +1,7 @@
 """Requests in one process: hits against Flask-Caching and a bare get, and what the rest cost."""
 
 import gzip
+import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -85,6 +86,20 @@ def own_body_hit(world):
     return hit(world, world.settings, prefix="/products/old-own-")
 
 
+def reads_alone(world, settings):
+    """The store's read and the guard's, with no request taken apart and no rule applied."""
+    runtime, stored = world.cache(settings).runtime, stored_by(world.cache(settings))
+
+    def check(_, reading):
+        assert reading.record.entries and reading.probed == 0
+
+    return Contender(
+        lambda count: [runtime.pages.of_request(each) for each in stored(count)],
+        lambda pages: [runtime.records.read(page) for page in pages],
+        check,
+    )
+
+
 def hits(world):
     heading(f"Hits in one process: a 200 KB page, {world.urls:,} listed URLs, metrics on")
     settings = world.settings
@@ -96,6 +111,8 @@ def hits(world):
             "hit": hit(world, settings),
             "embedded": hit(world, {**settings, "memcached": None}),
             "plain": hit(world, settings, encoding="identity"),
+            "reads": reads_alone(world, settings),
+            "embedded reads": reads_alone(world, {**settings, "memcached": None}),
             "own": own_body_hit(world),
         },
         PER_ROUND,
@@ -107,6 +124,8 @@ def hits(world):
         ("embedded", "hit on the embedded store", "peer"),
         ("plain", "hit for a client without gzip", "plain peer"),
         ("own", "hit with a body of its own", "peer"),
+        ("reads", "its reads alone, on memcached", "peer"),
+        ("embedded reads", "its reads alone, on the embedded store", "peer"),
     ]:
         ratios = f"{us[peer] / us[name]:.1f}x Flask-Caching, {us[name] / us['get']:.2f} bare gets"
         row(work, f"{us[name]:.1f} us", ratios)
@@ -115,15 +134,25 @@ def hits(world):
 def passing(world):
     heading("Added to traffic that is not cached")
     cache, live = world.cache(world.settings), expecting("200", False)
-    unreopening = world.cache(world.settings, reopen={"enabled": False})
 
-    def with_background(worker):
-        def run(environs):
-            responses = serve(worker, environs)
-            worker.runtime.sightings.drain()
-            return responses
+    numbers = itertools.count()
 
-        return Contender(unseen("/products/"), run, live)
+    def listed(count):
+        return [
+            environ(f"/products/{workload.slug(next(numbers) % world.urls)}") for _ in range(count)
+        ]
+
+    def look_for_gone_targets(pages):
+        sightings = cache.runtime.sightings
+        added = [sightings.add(page, "traffic", False) for page in pages]
+        sightings.drain()
+        return added
+
+    def still_active(page, _):
+        assert not cache.targets.get(page.url).reopened
+
+    def pages(count):
+        return [cache.runtime.pages.of_request(each) for each in listed(count)]
 
     us = race(
         {
@@ -132,22 +161,23 @@ def passing(world):
             "browser": Contender(unseen("/products/", agent=BROWSER), serving(cache), live),
             "no route": Contender(unseen("/about/"), serving(cache), live),
             "200": Contender(unseen("/products/"), serving(cache), live),
-            "reopening": with_background(world.cache(world.settings)),
-            "not reopening": with_background(unreopening),
+            "listed 200": Contender(listed, serving(cache), live),
+            "reopening": Contender(pages, look_for_gone_targets, still_active),
         },
         PER_ROUND,
     )
     row("a browser's request", f"{us['browser'] - us['app']:.2f} us")
     row("a crawler's request on no route", f"{us['no route'] - us['app']:.2f} us")
-    added = us["200"] - us["app"]
-    row(
-        "a crawler's 200, for a URL not seen before",
-        f"{added:.1f} us",
-        f"{added / us['get']:.2f} bare gets",
-    )
+    for name, work in [("listed 200", "a listed URL"), ("200", "an unlisted URL")]:
+        added = us[name] - us["app"]
+        row(
+            f"a crawler's first 200 for {work}",
+            f"{added:.1f} us",
+            f"{added / us['get']:.2f} bare gets",
+        )
     row(
         "reopening's share, with its background lookup",
-        f"{us['reopening'] - us['not reopening']:.1f} us",
+        f"{us['reopening']:.1f} us",
     )
 
 
@@ -190,6 +220,11 @@ def other_requests(world):
                 world, settings, prefix="/products/old-é-".encode().decode("latin-1")
             ),
             "hit, a tenth of the URLs listed": hit(world, world.indexed(world.urls // 10)),
+            "hit for a prerender service": hit(
+                world,
+                {**settings, "page_url": "path"},
+                prefix=f"/https://{workload.HOST}/products/old-",
+            ),
             "hit through Flask": hit(world, settings, flask_app),
             "hit through Django": hit(world, settings, django_cache),
             "hit, three memcached nodes": hit(world, nodes),

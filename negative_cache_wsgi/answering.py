@@ -10,6 +10,7 @@ from .lookup import Lookup
 from .metrics.catalog import BOT_MISS, CACHE, FRESH_ANSWER, ORIGIN_MISS
 from .page import Page
 from .response import hit_headers
+from .stores.records import Reading
 from .wsgi import Environ, Headers
 
 if TYPE_CHECKING:
@@ -60,27 +61,36 @@ def answer(runtime: "Runtime", lookup: Lookup) -> Answer | None:
     if body is None or series is None:
         lookup.decision = policy.MISS
         return None
-    runtime.metrics.count(series, lookup.crawler.name)
+    runtime.metrics.tally((series, lookup.crawler.name))
     fresh_ms = policy.fresh_window(runtime.settings, entry)
     headers = hit_headers(entry, len(body), gzipped, lookup.now - entry.checked_at, fresh_ms)
     return entry.status_line, headers, body
 
 
 def prepare_to_proxy(runtime: "Runtime", lookup: Lookup) -> None:
-    count, decision, reading = runtime.metrics.count, lookup.decision, lookup.reading
+    tally, decision, reading = runtime.metrics.tally, lookup.decision, lookup.reading
     # The app may change the environ.
     lookup.environ = lookup.environ.copy()
     if runtime.settings.enabled:
-        count(BOT_MISS, lookup.crawler.name)
-        count(ORIGIN_MISS)
+        tally((BOT_MISS, lookup.crawler.name))
+        tally((ORIGIN_MISS,))
     if decision.counted:
-        count(CACHE, decision.name)
+        tally((CACHE, decision.name))
     if reading is None:
         return
     try:
         if decision.drops:
             runtime.records.drop(reading)
-        elif lookup.environ["REQUEST_METHOD"] == "GET":
+        elif lookup.environ["REQUEST_METHOD"] == "GET" and not _is_guarded(
+            runtime, lookup, reading
+        ):
             runtime.records.reserve(reading)
     except StoreError:
         pass  # The node's link has logged it, and a write without a generation is refused.
+
+
+def _is_guarded(runtime: "Runtime", lookup: Lookup, reading: Reading) -> bool:
+    """Most live pages are listed, and need no place for a 404 that would not be stored."""
+    if reading.record is not None or not reading.probed:
+        return False
+    return runtime.guard.check(lookup.page, lookup.environ, reading.probed) in ("listed", "target")

@@ -1,6 +1,6 @@
 """What is stored about a URL, and its format."""
 
-import os
+import random
 from collections.abc import Callable
 
 import msgspec
@@ -58,8 +58,17 @@ def changing(seen: Entry, change: Callable[[Entry], Entry | None]) -> Change:
     return apply
 
 
+# Tokens only have to differ. Unlike the shared generator, no app can seed this one.
+_chance = random.Random()
+
+
+def reseed_tokens() -> None:
+    """Call in each new process."""
+    _chance.seed()
+
+
 def new_token() -> bytes:
-    return os.urandom(8)
+    return _chance.randbytes(8)
 
 
 encode_record = msgspec.msgpack.Encoder().encode

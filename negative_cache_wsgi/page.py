@@ -92,7 +92,9 @@ class Pages:
             if route is NO_ROUTE:
                 return None
         authority = environ.get("HTTP_HOST") or f"{environ['SERVER_NAME']}:{environ['SERVER_PORT']}"
-        where = urls.origin_and_host(environ["wsgi.url_scheme"], authority)
+        where = urls.origin_and_host(
+            environ["wsgi.url_scheme"], authority[: urls.MAX_AUTHORITY_LENGTH]
+        )
         resource, sent = request_path(environ, decoded)
         if query := environ.get("QUERY_STRING"):
             query = without_params(urls.normalise_escapes(query), route.ignore_params)

@@ -106,7 +106,8 @@ class OriginProxy:
         headers.setdefault("User-Agent", urllib3.util.SKIP_HEADER)
         headers.pop("Expect", None)
         headers.pop("Host", None)
-        if where := urls.origin_and_host(environ["wsgi.url_scheme"], environ.get("HTTP_HOST", "")):
+        authority = environ.get("HTTP_HOST", "")[: urls.MAX_AUTHORITY_LENGTH]
+        if where := urls.origin_and_host(environ["wsgi.url_scheme"], authority):
             host = where[0].partition("://")[2]
             headers.setdefault("X-Forwarded-Host", host)
             if self._preserve_host:

@@ -57,12 +57,12 @@ class ResponseHead:
 
 
 def hit_headers(entry: Entry, length: int, gzipped: bool, age_ms: int, fresh_ms: int) -> Headers:
-    headers = [
-        *entry.headers,
-        ("Content-Length", str(length)),
-        ("Age", str(age_ms // 1000)),
+    encoding = "gzip" if gzipped else entry.encoding
+    added = [
+        ("Content-Length", f"{length}"),
+        ("Age", f"{age_ms // 1000}"),
         ("Cache-Status", f"negative-cache; hit; ttl={(fresh_ms - age_ms) // 1000}"),
     ]
-    if gzipped or entry.encoding:
-        headers.append(("Content-Encoding", entry.encoding or "gzip"))
-    return headers
+    if encoding:
+        added.append(("Content-Encoding", encoding))
+    return entry.headers + added

@@ -6,11 +6,13 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from math import floor
 from typing import Any
 
 from .background import FaultLog, Periodic, call_within
 from .database.access import Database
 from .database.backend import Backend
+from .entry import reseed_tokens
 from .errors import StoreError
 from .link import Link
 from .metrics.counters import Counters
@@ -45,10 +47,11 @@ class Runtime:
         clock: Callable[[], float],
     ) -> None:
         def now() -> int:
-            return int(clock() * 1000)
+            return floor(clock() * 1000.0)
 
         self.app, self.settings, self.pages, self.now = app, settings, pages, now
         self.pid = os.getpid()
+        reseed_tokens()
         self.staging_key = environ_key(settings.staging_header) if settings.staging_header else None
         self.faults = FaultLog()
         self.database = database = Database(settings, backend)
@@ -77,6 +80,7 @@ class Runtime:
     def start(self, walk: bool) -> None:
         """Starts the background work of a process that lives long."""
         self._file = self.database.file_identity()
+        self.metrics.start()
         self._tending.start()
         if walk and self.settings.sitemaps is not None and self.settings.sitemap_refresh_ms:
             self._walking.start()

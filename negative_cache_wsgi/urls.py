@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote, unquote_to_bytes
 import idna
 
 MAX_URL_LENGTH = 8192
+MAX_AUTHORITY_LENGTH = 300
 
 _UNRESERVED = string.ascii_letters + string.digits + "-._~"
 _PATH_MARKS = "/:@!$&'()*+,;=[]"
@@ -21,12 +22,15 @@ _ABSOLUTE = re.compile(r"(?is)(https?)://(?:[^/?#]*@)?([^/?#]*)([^#]*)")
 _AUTHORITY = re.compile(r"([a-z0-9_.-]{1,253}|\[[0-9a-f:.]{2,45}\])(?::([0-9]{0,5}))?")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _EMBEDDED = re.compile(r"(?i)(?=(https?):/+(.*))", re.DOTALL)
-_MAX_AUTHORITY = 260
 _MAX_ESCAPE_DEPTH = 8
 
 
 @lru_cache(maxsize=1024)
-def _origin(scheme: str, authority: str) -> tuple[str, str] | None:
+def origin_and_host(scheme: str, authority: str) -> tuple[str, str] | None:
+    """`scheme://host[:port]` and the bare host, or None if they would not make a URL.
+
+    Callers cut the authority to MAX_AUTHORITY_LENGTH, which no valid one reaches.
+    """
     scheme = scheme.lower()
     match = _AUTHORITY.fullmatch(authority.lower())
     if match is None or scheme not in _DEFAULT_PORTS:
@@ -34,11 +38,6 @@ def _origin(scheme: str, authority: str) -> tuple[str, str] | None:
     host = match[1]
     port = f":{int(match[2])}" if match[2] and int(match[2]) != _DEFAULT_PORTS[scheme] else ""
     return f"{scheme}://{host}{port}", host.rstrip(".")
-
-
-def origin_and_host(scheme: str, authority: str) -> tuple[str, str] | None:
-    """`scheme://host[:port]` and the bare host, or None if they would not make a URL."""
-    return _origin(scheme, authority) if len(authority) < _MAX_AUTHORITY else None
 
 
 def _respell(match: re.Match[str]) -> str:
@@ -74,9 +73,9 @@ def split_url(url: str) -> tuple[str, str, str]:
     match = _ABSOLUTE.match(url.strip()) if isinstance(url, str) else None
     if match:
         scheme, authority, rest = match.groups()
-        if not authority.isascii() and len(authority) < _MAX_AUTHORITY:
+        if not authority.isascii() and len(authority) < MAX_AUTHORITY_LENGTH:
             authority = _to_punycode(authority)
-        where = origin_and_host(scheme, authority)
+        where = origin_and_host(scheme, authority[:MAX_AUTHORITY_LENGTH])
         if where and not is_plain_path(rest):
             path, _, query = normalise_escapes(rest.encode().decode("latin-1")).partition("?")
             rest = join_query(path or "/", query)

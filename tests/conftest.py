@@ -77,3 +77,8 @@ def _database(request):
 @pytest.fixture
 def site(make_site, store):
     return make_site(**store)
+
+
+def pytest_make_parametrize_id(val):
+    # gzip holds the time, and parallel workers must agree on the tests' names.
+    return f"{len(val)} bytes" if isinstance(val, bytes) else None

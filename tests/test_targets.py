@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from negative_cache_wsgi.targets.rendering import render_verdict
+
 from .support.site import BINGBOT, SHOP
 
 HAT = f"{SHOP}/hat"
@@ -230,3 +232,14 @@ def test_discovery_neither_revives_a_target_nor_trusts_a_forged_host(make_site, 
 
     assert site.targets.due() == [f"{SHOP}/p/3"]
     assert site.targets.get(f"{SHOP}/p/1").reason == "noindex"
+
+
+@pytest.mark.parametrize(
+    ("path", "seen"), [("/shop/hat", ("/shop", "/hat")), ("/shops", ("", "/shops"))]
+)
+def test_a_mounted_app_is_rendered_under_its_script_name(make_site, monkeypatch, path, seen):
+    monkeypatch.setenv("SCRIPT_NAME", "/shop")
+    site = make_site()
+    render_verdict(site.cache, SHOP + path)
+
+    assert (site.origin.environs[0]["SCRIPT_NAME"], site.origin.environs[0]["PATH_INFO"]) == seen

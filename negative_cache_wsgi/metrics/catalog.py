@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..settings import DAY_MS
@@ -103,6 +104,7 @@ SERIES = {
 }
 
 
+@lru_cache(maxsize=4096)
 def counter_name(series: str, *labels: str) -> str:
     """Raises ValueError for anything that is not declared above."""
     declared = SERIES.get(series)

@@ -12,29 +12,51 @@ _READ_BYTES = 1 << 16
 
 
 class _Wire:
-    """pymemcache's socket module and its socket. It can do a job while a reply is on its way."""
+    """pymemcache's socket module and its socket. It can do a job while a reply is on its way.
+
+    A socket with a timeout polls before each call, so each is first tried on one that never waits.
+    """
+
+    _eager: Any
 
     def __init__(self, job: Callable[[str], int] | None) -> None:
         self._job = job
         self.waiting_job: str | None = None
         self.result: int | None = None
-        self._socket: Any = socket
+        self._patient: Any = None
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._socket if hasattr(self._socket, name) else socket, name)
+        return getattr(socket if hasattr(socket, name) else self._patient, name)
 
     def socket(self, *arguments: Any) -> "_Wire":
-        self._socket = socket.socket(*arguments)
+        self._patient = self._eager = socket.socket(*arguments)
         return self
 
+    def connect(self, address: Any) -> None:
+        self._patient.connect(address)
+        self._eager = self._patient.dup()
+        self._eager.setblocking(False)
+
+    def close(self) -> None:
+        self._eager.close()
+        self._patient.close()
+
     def sendall(self, data: bytes) -> None:
-        self._socket.sendall(data)
+        try:
+            sent = self._eager.send(data)
+        except BlockingIOError:
+            sent = 0
+        if sent < len(data):
+            self._patient.sendall(data[sent:])
         if self.waiting_job is not None and self._job is not None:
             self.result, self.waiting_job = self._job(self.waiting_job), None
 
     def recv(self, _: int) -> Any:
         # pymemcache asks for 4 KB, which takes nine reads for an ordinary page.
-        return self._socket.recv(_READ_BYTES)
+        try:
+            return self._eager.recv(_READ_BYTES)
+        except BlockingIOError:
+            return self._patient.recv(_READ_BYTES)
 
 
 class _Bytes:

@@ -18,6 +18,7 @@ MAX_EXPIRE_S = 30 * _DAY_S
 # A record without entries only has to outlast the origin requests under way.
 _EMPTY_EXPIRE_S = 3600
 _ATTEMPTS = 5
+_KEY_CHARACTERS = 24
 
 
 class Reading(Struct, gc=False):
@@ -41,8 +42,7 @@ class Records:
 
     def _place(self, url: str) -> tuple[Node, bytes]:
         nodes = self._nodes
-        digest = blake2b(url.encode(), digest_size=18).digest()
-        key = nodes.prefix + b2a_base64(digest, newline=False)
+        key = nodes.prefix + b2a_base64(blake2b(url.encode()).digest())[:_KEY_CHARACTERS]
         return nodes.only or nodes.holding(key), key
 
     def read(self, page: Page) -> Reading:
@@ -87,7 +87,7 @@ class Records:
             reading.node.run(_empty, reading.key)
 
     def drop(self, reading: Reading) -> None:
-        if reading.record is None or reading.record.entries:
+        if reading.record is not None and reading.record.entries:
             reading.node.run(_empty, reading.key)
         else:
             reading.node.run(_empty_unacknowledged, reading.key)

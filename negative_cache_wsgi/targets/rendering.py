@@ -1,5 +1,6 @@
 """Renders a target: through the origin, or with the `render` setting."""
 
+import os
 import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, urlsplit
@@ -103,13 +104,17 @@ def _request_url(settings: Settings, url: str) -> str:
 def _environ(url: str) -> Environ:
     origin, host, resource = split_url(url)
     path, _, query = resource.partition("?")
-    server = urlsplit(origin)
+    server, decoded = urlsplit(origin), unescape_octets(path)
+    # As gunicorn does. Asked with the whole path, a mounted app would call every page gone.
+    mount = os.environ.get("SCRIPT_NAME", "").rstrip("/")
+    mount = mount if f"{decoded}/".startswith(f"{mount}/") else ""
     request = {
         "wsgi.url_scheme": server.scheme,
         "SERVER_NAME": host,
         "SERVER_PORT": str(server.port or (443 if server.scheme == "https" else 80)),
         "REMOTE_ADDR": "127.0.0.1",
-        "PATH_INFO": unescape_octets(path),
+        "SCRIPT_NAME": mount,
+        "PATH_INFO": decoded[len(mount) :],
         "QUERY_STRING": query,
         "RAW_URI": resource,
         "REQUEST_URI": resource,
