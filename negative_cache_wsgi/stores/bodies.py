@@ -15,7 +15,7 @@ from .records import MAX_EXPIRE_S
 
 HELD_BYTES = 32 << 20
 _OVERHEAD_BYTES = 300
-_MAX_SEEN = 10_000
+_MAX_SEEN = 256
 _CHECKSUM_BYTES = 8
 
 
