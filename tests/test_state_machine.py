@@ -244,7 +244,7 @@ class Crawling(RuleBasedStateMachine):
             if self.fleet.counted(f"{OUTCOME}.guarded-listed") > guarded and not self.store_is_down:
                 self.model.bar(self.paths[page], "the guard's refusal")
 
-    @precondition(lambda self: not (self.store_is_down or self.model.guard_is_down))
+    @precondition(lambda self: not self.store_is_down)
     @rule(what=st.sampled_from(EVICTIONS[1:]), page=pages)
     def evict(self, what, page):
         self.fleet.evict(what, self.paths[page])

@@ -29,7 +29,7 @@ Item = TypeVar("Item")
 Listed = tuple[int, int, int, str, int]
 
 # Rows are sorted in large runs, so that each short transaction touches few pages of the index.
-_RUN_ROWS = 150_000
+_RUN_ROWS = 100_000
 _RUN_CHARACTERS = 16 << 20
 _TRANSACTION_ROWS = 5_000
 _KEEP_UNRENDERED_MS = 30 * DAY_MS

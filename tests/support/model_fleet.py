@@ -66,7 +66,10 @@ class Fleet:
 
     def evict(self, what, path):
         runtimes = [site.cache.runtime for site in self.workers]
-        reading = runtimes[0].records.read(runtimes[0].pages.of_url(SHOP + path))
+        try:
+            reading = runtimes[0].records.read(runtimes[0].pages.of_url(SHOP + path))
+        except StoreError:
+            return  # The embedded store reads with the guard, and so fails with it.
         if what == "epoch":
             self.faults.evict(runtimes[0].nodes.epoch_key)
         elif what == "record":
