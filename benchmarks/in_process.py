@@ -161,20 +161,18 @@ def passing(world):
             "browser": Contender(unseen("/products/", agent=BROWSER), serving(cache), live),
             "no route": Contender(unseen("/about/"), serving(cache), live),
             "200": Contender(unseen("/products/"), serving(cache), live),
-            "listed 200": Contender(listed, serving(cache), live),
             "reopening": Contender(pages, look_for_gone_targets, still_active),
         },
         PER_ROUND,
     )
     row("a browser's request", f"{us['browser'] - us['app']:.2f} us")
     row("a crawler's request on no route", f"{us['no route'] - us['app']:.2f} us")
-    for name, work in [("listed 200", "a listed URL"), ("200", "an unlisted URL")]:
-        added = us[name] - us["app"]
-        row(
-            f"a crawler's first 200 for {work}",
-            f"{added:.1f} us",
-            f"{added / us['get']:.2f} bare gets",
-        )
+    added = us["200"] - us["app"]
+    row(
+        "a crawler's 200, for a URL not seen before",
+        f"{added:.1f} us",
+        f"{added / us['get']:.2f} bare gets",
+    )
     row(
         "reopening's share, with its background lookup",
         f"{us['reopening']:.1f} us",

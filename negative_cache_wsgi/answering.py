@@ -10,7 +10,6 @@ from .lookup import Lookup
 from .metrics.catalog import BOT_MISS, CACHE, FRESH_ANSWER, ORIGIN_MISS
 from .page import Page
 from .response import hit_headers
-from .stores.records import Reading
 from .wsgi import Environ, Headers
 
 if TYPE_CHECKING:
@@ -81,16 +80,7 @@ def prepare_to_proxy(runtime: "Runtime", lookup: Lookup) -> None:
     try:
         if decision.drops:
             runtime.records.drop(reading)
-        elif lookup.environ["REQUEST_METHOD"] == "GET" and not _is_guarded(
-            runtime, lookup, reading
-        ):
+        elif lookup.environ["REQUEST_METHOD"] == "GET":
             runtime.records.reserve(reading)
     except StoreError:
         pass  # The node's link has logged it, and a write without a generation is refused.
-
-
-def _is_guarded(runtime: "Runtime", lookup: Lookup, reading: Reading) -> bool:
-    """Most live pages are listed, and need no place for a 404 that would not be stored."""
-    if reading.record is not None or not reading.probed:
-        return False
-    return runtime.guard.check(lookup.page, lookup.environ, reading.probed) in ("listed", "target")

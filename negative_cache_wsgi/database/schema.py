@@ -16,6 +16,8 @@ from sqlalchemy import (
 
 VERSION = 1
 
+IS_GONE = text("reason = 'http-gone'")
+
 metadata = MetaData()
 # SQLite numbers rows by itself only in a column spelt INTEGER.
 _RowId = BigInteger().with_variant(Integer, "sqlite")
@@ -88,6 +90,14 @@ targets = Table(
     _zero("lease_until"),
     Index("negative_cache_targets_key", "path_key", "host_key", "url_key", unique=True),
     Index("negative_cache_targets_due", "site", "reopened", "due_at"),
+    # Small enough to stay in memory, since every crawler's 200 is looked up in it.
+    Index(
+        "negative_cache_targets_gone",
+        "path_key",
+        "reason",
+        sqlite_where=IS_GONE,
+        postgresql_where=IS_GONE,
+    ),
     Index(
         "negative_cache_targets_left",
         "left_at",

@@ -75,8 +75,9 @@ class Guard:
             if verdict != "clear":
                 return verdict
         if (
-            "%" in resource
-            or ":" in resource
+            ":" in resource
+            or "%3" in resource  # ":" or "?"
+            or "%25" in resource
             or page.carrier[:1] == "/"
             or "HTTP_X_FORWARDED_PREFIX" in environ
             or "HTTP_X_ORIGINAL_URL" in environ

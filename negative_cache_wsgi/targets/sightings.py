@@ -5,11 +5,11 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Connection, select
 
 from ..background import Periodic
 from ..database.access import Database
-from ..database.schema import hosts, targets
+from ..database.schema import IS_GONE, hosts, targets
 from ..errors import StoreError
 from ..keys import path_key, short_key, target_keys
 from ..metrics.catalog import REOPEN
@@ -19,7 +19,6 @@ from ..routes import Routes
 from ..settings import Settings
 from ..urls import split_url
 from .reopening import Reopener
-from .verdicts import GONE
 
 MAX_WAITING = 4_000
 _BATCH = 500
@@ -27,10 +26,6 @@ _EVERY_S = 0.1
 
 # The page, the kind of evidence, and whether it may add a target.
 Sighting = tuple[Page, str, bool]
-
-_gone = select(targets).where(
-    targets.c.path_key.in_(bindparam("keys", expanding=True)), targets.c.reason == GONE
-)
 
 
 class Sightings:
@@ -73,7 +68,7 @@ class Sightings:
         try:
             by_key = defaultdict(list)
             with self._database.read() as connection:
-                for row in connection.execute(_gone, {"keys": keys}):
+                for row in _gone_targets(connection, keys):
                     by_key[row.path_key].append(row)
             found = [
                 (seen, row)
@@ -130,3 +125,13 @@ class Sightings:
             adding = self._database.backend.insert(targets).values(site=site, due_at=self._now())
             with self._database.write() as connection:
                 connection.execute(adding.on_conflict_do_nothing(), new)
+
+
+def _gone_targets(connection: Connection, path_keys: list[int]) -> list[Any]:
+    # Integers written into the statement: binding each would cost more than looking it up.
+    among = f"path_key IN ({','.join(map(str, path_keys))})"
+    any_gone = f"SELECT path_key FROM {targets.name} WHERE {IS_GONE} AND {among}"
+    gone = set(connection.exec_driver_sql(any_gone).scalars())
+    if not gone:
+        return []
+    return list(connection.execute(select(targets).where(IS_GONE, targets.c.path_key.in_(gone))))
