@@ -1,6 +1,9 @@
 """What a crawler's request for a URL would get, and why."""
 
+import contextlib
 from typing import TYPE_CHECKING, TypedDict
+
+from msgspec.structs import replace
 
 from . import policy
 from .bots import Crawler
@@ -67,6 +70,7 @@ def explain(runtime: "Runtime", page: Page, crawler: Crawler | None, agent: str)
             entry, note = _entry_for(
                 runtime, reading.record.entries if reading.record else [], crawler, agent
             )
+            note = note if entry else _on_other_scheme(runtime, page) or note
             decision = policy.decide(settings, entry, reading.epoch, guard, crawler.excluded, now)
             outcome = policy.GUARDED.get(guard, decision).name
     return Explanation(
@@ -80,6 +84,16 @@ def explain(runtime: "Runtime", page: Page, crawler: Crawler | None, agent: str)
         age_ms=now - entry.checked_at if entry else None,
         fresh_ms=policy.fresh_window(settings, entry) if entry else None,
     )
+
+
+def _on_other_scheme(runtime: "Runtime", page: Page) -> str:
+    scheme, _, authority = page.origin.partition("://")
+    other = replace(page, origin=f"{'http' if scheme == 'https' else 'https'}://{authority}")
+    with contextlib.suppress(StoreError):
+        record = runtime.records.read(other).record
+        if record and record.entries:
+            return f"There is an entry for {other.url}, which is what a proxy may make of it."
+    return ""
 
 
 def _entry_for(

@@ -243,3 +243,12 @@ def test_explain_says_what_would_happen_and_changes_nothing(make_site):
     assert (explained["answered_by"], explained["outcome"]) == ("storage", "stale")
     assert (explained["status"], explained["age_ms"]) == (404, 7_200_000)
     assert (site.counted(), len(site.origin.requests)) == (before, 1)
+
+
+def test_explain_points_to_an_entry_that_a_tls_proxy_put_under_http(make_site):
+    site = make_site()
+    site.crawl("/old-hat", base="http://shop.example")
+
+    assert (
+        "entry for http://shop.example/old-hat" in site.cache.explain(f"{SHOP}/old-hat")["reason"]
+    )
