@@ -207,7 +207,7 @@ def test_all_pages_through_every_target_of_its_own_namespace(make_site, database
 
 
 def test_a_chosen_crawlers_200_discovers_a_target(make_site, database):
-    site = make_site(routes=DISCOVERING, discovery_bots=["googlebot"], sitemaps=[], **database)
+    site = make_site(routes=DISCOVERING, discovery_bots=["googlebot"], **database)
     site.crawl("/p/dead")
     site.origin.answers(200, snapshot=True)
     site.crawl("/p/snapshot")

@@ -98,13 +98,18 @@ class Sightings:
         with self._database.read() as connection:
             return set(connection.scalars(query.where(hosts.c.host_key.in_(host_keys))))
 
+    def _any_host_is_named(self) -> bool:
+        with self._database.read() as connection:
+            named = select(hosts.c.host_key).where(hosts.c.site == self._database.site)
+            return connection.scalar(named.limit(1)) is not None
+
     def _discover(self, pages: list[Page]) -> None:
         site = self._database.site
         found = {
             target_keys(site, page.origin, page.host, self._routes.without_ignored(page.resource))
             for page in pages
         }
-        if self._has_sitemaps:
+        if found and self._any_host_is_named():
             # Anyone can send any Host, and the worker would render it.
             named = self._named({keys[1] for keys in found})
             found = {keys for keys in found if keys[1] in named}
