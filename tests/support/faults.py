@@ -44,7 +44,9 @@ def stopped(server):
 
 @contextlib.contextmanager
 def locked(sqlite_file):
-    with contextlib.closing(sqlite3.connect(sqlite_file, 30, isolation_level=None)) as connection:
+    with contextlib.closing(
+        sqlite3.connect(sqlite_file, timeout=30, isolation_level=None)
+    ) as connection:
         connection.execute("BEGIN EXCLUSIVE")
         yield
 
