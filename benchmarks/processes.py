@@ -15,5 +15,10 @@ def resident_mb(pid="self"):
     return _status(pid, "VmRSS") / 1024
 
 
+def peak_bytes():
+    """Unlike getrusage's figure, this one does not start from the parent's."""
+    return _status("self", "VmHWM") * 1024
+
+
 def threads_of(pid="self"):
     return _status(pid, "Threads")

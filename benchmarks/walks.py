@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import re
 import statistics
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 from tests.support.servers import ROOT, Server, free_port
 
 from . import workload
+from .processes import peak_bytes
 from .proxies import QUIET
 from .timing import heading, row, timed
 
@@ -93,6 +93,4 @@ def walks(world):
 
 if __name__ == "__main__":
     figures = {"walk": walk, "peer": parse_with_peer}[sys.argv[1]](*sys.argv[2:])
-    # Unlike getrusage's figure, this one does not start from the parent's.
-    peak_kib = re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]
-    print(json.dumps({**figures, "megabytes": int(peak_kib) * 1024 / 1e6}))
+    print(json.dumps({**figures, "megabytes": peak_bytes() / 1e6}))

@@ -4,6 +4,10 @@ from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
 from .urls import wide_form
 
+KEY_COLUMNS = ("path_key", "host_key", "url_key")
+# What `target_keys` gives, in its order.
+TARGET_COLUMNS = (*KEY_COLUMNS, "url")
+
 
 def text_key(text: str, seed: int = 0) -> int:
     return xxh3_64_intdigest(text.encode(), seed) >> 1

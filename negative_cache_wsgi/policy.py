@@ -128,8 +128,9 @@ def stored(
     settings: Settings, previous: Entry | None, status: int, epoch: bytes, now: int
 ) -> Entry:
     """A new entry, which remembers how long the page has been dead."""
-    came_back = previous is None or (previous.dry_only and not settings.dry_run)
-    dead_since = now if previous is None or came_back else min(now, previous.dead_since)
+    dead_since = now
+    if previous is not None and (settings.dry_run or not previous.dry_only):
+        dead_since = min(now, previous.dead_since)
     return Entry(status, epoch, checked_at=now, stored_at=now, dead_since=dead_since)
 
 

@@ -67,7 +67,7 @@ class Copy:
             return
         head, limit = self._head, self._runtime.settings.max_bytes
         body: bytes | None = b"".join(self._chunks)
-        self._end()
+        self.stop()
         if head.length not in (None, self._size):
             return
         if body and head.gzipped:
@@ -85,28 +85,25 @@ class Copy:
             unshared = policy.is_unshared(head.has_cookie, head.directives)
             self._runtime.metrics.count(CACHE, "stored-unshared" if unshared else "stored")
 
-    def stop(self) -> None:
-        """The server wants no more: a body that is not whole by now is not stored."""
-        self._end()
-
     def abandon(self) -> None:
         """The response went wrong, perhaps after it had looked whole."""
-        self._end()
+        self.stop()
         if self._stored:
             self._stored = False
             self._remove_entry()
 
-    def _end(self) -> None:
+    def stop(self) -> None:
+        """Copies no more: a body that is not whole by now is not stored."""
         self._chunks = None
         if self._holds_place:
             self._holds_place = False
             self._runtime.captures.release()
 
     # A server that never closes a response must not use up the places.
-    __del__ = _end
+    __del__ = stop
 
     def _refuse(self, refusal: str) -> None:
-        self._end()
+        self.stop()
         self._runtime.metrics.count(CACHE, refusal)
         # These two say nothing against the page's entry.
         if self._lookup.entry is not None and refusal not in ("capture-busy", "guard-error"):

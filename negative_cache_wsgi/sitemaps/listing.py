@@ -21,6 +21,7 @@ from sqlalchemy import (
 from sqlalchemy.schema import CreateTable
 
 from ..database.schema import hosts, is_listed, listings, sitemap_files, targets
+from ..keys import KEY_COLUMNS, TARGET_COLUMNS
 from ..settings import DAY_MS
 from .lease import Lease
 
@@ -37,14 +38,14 @@ _KEEP_UNRENDERED_MS = 30 * DAY_MS
 _staged = Table(
     "negative_cache_staged",
     MetaData(),
-    *(Column(name, BigInteger) for name in ("path_key", "host_key", "url_key")),
+    *(Column(name, BigInteger) for name in KEY_COLUMNS),
     Column("url", Text),
     Column("file_id", BigInteger),
     prefixes=["TEMPORARY"],
 )
 _staged_target = (
     select(targets.c.id)
-    .where(*(targets.c[key] == _staged.c[key] for key in ("path_key", "host_key", "url_key")))
+    .where(*(targets.c[key] == _staged.c[key] for key in KEY_COLUMNS))
     .correlate(_staged)
     .scalar_subquery()
 )
@@ -147,13 +148,12 @@ class Listing:
             f"INSERT INTO {_staged.name} VALUES {','.join([one_row] * len(rows))}",
             tuple(chain.from_iterable(rows)),
         )
-        keys = ["path_key", "host_key", "url_key", "url"]
         site, now, walk = (
             literal(n, BigInteger) for n in (self._site, self._lease.now(), self._lease.walk)
         )
         # SQLite needs a WHERE between a SELECT and ON CONFLICT.
-        new = select(*(_staged.c[key] for key in keys), site, now).where(true())
-        adding = self._insert(targets).from_select([*keys, "site", "due_at"], new)
+        new = select(*(_staged.c[key] for key in TARGET_COLUMNS), site, now).where(true())
+        adding = self._insert(targets).from_select([*TARGET_COLUMNS, "site", "due_at"], new)
         added = connection.execute(
             adding.on_conflict_do_nothing().execution_options(preserve_rowcount=True)
         ).rowcount

@@ -24,7 +24,7 @@ class Bodies:
 
     def __init__(self, settings: Settings, nodes: Nodes) -> None:
         self._prefix = nodes.prefix + b":1:"
-        self._expire_s = min(MAX_EXPIRE_S, settings.life_ms // 500 + 60)
+        self._expire_s = min(MAX_EXPIRE_S, 2 * settings.life_ms // 1000 + 60)
         # By digest and whether gzipped. A hit reads it without a lock.
         self.held: OrderedDict[tuple[bytes, bool], bytes] = OrderedDict()
         self._held_bytes = 0

@@ -38,7 +38,7 @@ class Records:
     def __init__(self, settings: Settings, nodes: Nodes) -> None:
         self._nodes = nodes
         # Longer than its life, so that the re-ask curve and the time dead reach past it.
-        self._expire_s = min(MAX_EXPIRE_S, max(14 * _DAY_S, settings.life_ms // 500))
+        self._expire_s = min(MAX_EXPIRE_S, max(14 * _DAY_S, 2 * settings.life_ms // 1000))
 
     def _place(self, url: str) -> tuple[Node, bytes]:
         nodes = self._nodes

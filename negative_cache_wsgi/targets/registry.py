@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row, Select, bindparam, delete, false, select
 
 from ..database.schema import is_listed, sites, targets
 from ..errors import StoreError
-from ..keys import target_keys
+from ..keys import KEY_COLUMNS, TARGET_COLUMNS, target_keys
 from ..urls import split_url
 from .verdicts import INDEXABLE, Standing, after_verdict, check_verdict, suppression_metric
 
@@ -19,10 +19,9 @@ if TYPE_CHECKING:
 
 DEFAULT_LEASE_MS = 60_000
 _PAGE_ROWS = 1_000
-_KEYS = ("path_key", "host_key", "url_key")
 
 _with_listed = select(targets, is_listed.label("listed"))
-_by_key = _with_listed.where(*(targets.c[key] == bindparam(key) for key in _KEYS))
+_by_key = _with_listed.where(*(targets.c[key] == bindparam(key) for key in KEY_COLUMNS))
 _lock_by_key = _by_key.with_for_update(of=targets)
 _update_by_id = update(targets).where(targets.c.id == bindparam("target"))
 _lock_site = select(sites.c.id).where(sites.c.id == bindparam("site")).with_for_update(read=True)
@@ -132,7 +131,7 @@ class Targets:
         origin, host, resource = split_url(url)
         resource = runtime.pages.routes.without_ignored(resource)
         keys = target_keys(runtime.database.site, origin, host, resource)
-        return dict(zip((*_KEYS, "url"), keys, strict=True))
+        return dict(zip(TARGET_COLUMNS, keys, strict=True))
 
     def _due(
         self,

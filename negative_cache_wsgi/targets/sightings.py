@@ -11,7 +11,7 @@ from ..background import Periodic
 from ..database.access import Database
 from ..database.schema import IS_GONE, hosts, targets
 from ..errors import StoreError
-from ..keys import path_key, short_key, target_keys
+from ..keys import TARGET_COLUMNS, path_key, short_key, target_keys
 from ..metrics.catalog import REOPEN
 from ..metrics.recorder import Metrics
 from ..page import Page
@@ -122,9 +122,10 @@ class Sightings:
                 known.where(targets.c.path_key.in_({keys[0] for keys in found}))
             )
             taken = {tuple(row) for row in rows}
-        columns = ("path_key", "host_key", "url_key", "url")
         new = [
-            dict(zip(columns, keys, strict=True)) for keys in sorted(found) if keys[:2] not in taken
+            dict(zip(TARGET_COLUMNS, keys, strict=True))
+            for keys in sorted(found)
+            if keys[:2] not in taken
         ]
         if new:
             adding = self._database.backend.insert(targets).values(site=site, due_at=self._now())
