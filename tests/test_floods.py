@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import random
+import sqlite3
 import sys
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from negative_cache_wsgi.stores import bodies
 
 from .support.child import Child, in_child
-from .support.site import Site
+from .support.site import SHOP, Site
 
 BOUND = 1 << 20
 
@@ -49,26 +50,55 @@ def test_a_flood_of_live_pages_stays_within_the_bound_too(make_site):
     assert file.stat().st_size - empty <= BOUND // 4
 
 
-def flood_on_cue(pipe, folder, worker):
-    site = Site(folder, max_store_bytes=BOUND)
+def store_a_page(site, path):
+    site.origin.answers(404, path.encode() + b" is gone")
+    site.request(path)
+
+
+def record_a_verdict(site, path):
+    site.targets.record(SHOP + path, "noindex")
+
+
+def flood_on_cue(pipe, folder, worker, write):
+    site = Site(folder)
     pipe.send("ready")
     pipe.recv()
     largest = 0
     for number in range(1500):
-        site.origin.answers(404, b"Hat %d of %d is gone" % (number, worker))
-        site.request(f"/hat-{worker}-{number}")
+        write(site, f"/hat-{worker}-{number}")
         largest = max(largest, (folder / "cache.sqlite3-wal").stat().st_size)
     return largest
 
 
-def test_the_write_ahead_log_stays_bounded_while_several_workers_write(tmp_path):
+@pytest.mark.parametrize("write", [store_a_page, record_a_verdict])
+def test_the_write_ahead_log_stays_bounded_while_several_workers_write(tmp_path, write):
     with contextlib.ExitStack() as stack:
-        workers = [stack.enter_context(Child(flood_on_cue, tmp_path, n)) for n in range(4)]
+        workers = [stack.enter_context(Child(flood_on_cue, tmp_path, n, write)) for n in range(4)]
         assert {worker.receive() for worker in workers} == {"ready"}
         for worker in workers:
             worker.send()
 
         assert max(worker.receive() for worker in workers) < 32 << 20
+
+
+def test_a_long_read_stops_no_write_and_the_log_shrinks_after_it(make_site):
+    site, noise = make_site(), random.Random(0)
+    log = site.settings["database"].with_name("cache.sqlite3-wal")
+
+    def store_pages(numbers):
+        for number in numbers:
+            site.origin.answers(404, noise.randbytes(500_000))
+            site.request(f"/hat-{number}")
+
+    with contextlib.closing(sqlite3.connect(site.settings["database"])) as backup:
+        backup.execute("BEGIN")
+        backup.execute("SELECT * FROM negative_cache_sites").fetchall()
+        store_pages(range(22))
+        assert log.stat().st_size > 10 << 20
+    store_pages(range(22, 26))
+
+    assert site.outcomes == {"stored": 26}
+    assert log.stat().st_size <= 8 << 20
 
 
 def test_a_flood_evicts_neither_the_listing_nor_the_epoch(make_site, database):

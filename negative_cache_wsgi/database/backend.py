@@ -1,6 +1,5 @@
 """What differs between databases, and which one the settings name."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -33,9 +32,6 @@ class Backend(Protocol):
         self, execute: Any, statement: str, values: tuple[Any, ...], timeout_s: float
     ) -> bool:
         """Writes on a request's connection, and says whether a row changed."""
-
-    def limit_log(self, execute: Callable[[str], Any]) -> None:
-        """Call now and then on a request's connection that writes."""
 
     def insert(self, table: Table) -> Any:
         """An INSERT that takes ON CONFLICT clauses."""

@@ -1,6 +1,5 @@
 """PostgreSQL through psycopg, shared by a fleet."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +59,6 @@ class PostgreSQL:
         self, execute: Any, statement: str, values: tuple[Any, ...], timeout_s: float
     ) -> bool:
         return bool(execute(statement, values).rowcount)
-
-    def limit_log(self, execute: Callable[[str], Any]) -> None:
-        """The server does."""
 
     def insert(self, table: Table) -> Any:
         return insert(table)

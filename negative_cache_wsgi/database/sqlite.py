@@ -1,6 +1,5 @@
 """SQLite in WAL mode, shared by the workers of one host."""
 
-import contextlib
 import os
 import sqlite3
 import time
@@ -13,7 +12,9 @@ from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.exc import OperationalError
 
 _BUSY_SLICE_S = 0.01
+_POLL_S = 0.001
 _LOG_BYTES = 8 << 20
+_MAX_LOG_WAIT_S = 1.0
 
 
 class SQLite:
@@ -25,6 +26,7 @@ class SQLite:
         self.follows_working_directory = follows_working_directory
         self.path: Path | None = path
         self._file = path
+        self._log, self._log_stuck_at = f"{path}-wal", 0
         self.name = f"the database {path}"
 
     def connect(self, timeout_s: float, for_requests: bool) -> sqlite3.Connection:
@@ -47,6 +49,7 @@ class SQLite:
         return connection
 
     def lock_for_writing(self, connection: Connection, timeout_s: float) -> None:
+        self._limit_log(connection.exec_driver_sql, timeout_s)
         _wait_while_locked(connection.exec_driver_sql, "BEGIN IMMEDIATE", timeout_s)
 
     def lock_schema(self, connection: Connection, timeout_s: float) -> None:
@@ -62,19 +65,37 @@ class SQLite:
         # SQLite's own wait backs off, and would miss the short gaps between a walk's transactions.
         execute("PRAGMA busy_timeout = 0").fetchall()
         try:
+            self._limit_log(execute, timeout_s)
             written = _wait_while_locked(lambda sql: execute(sql, values), statement, timeout_s)
             return bool(written.rowcount)
         finally:
             execute(f"PRAGMA busy_timeout = {int(timeout_s * 1000)}").fetchall()
 
-    def limit_log(self, execute: Callable[[str], Any]) -> None:
-        # Under several writers, SQLite's own checkpoints never catch up, and the log only grows.
-        with contextlib.suppress(FileNotFoundError):
-            if os.stat(f"{self._file}-wal").st_size > _LOG_BYTES:
-                execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
-
     def insert(self, table: Table) -> Any:
         return insert(table)
+
+    def _limit_log(self, execute: Callable[[str], Any], timeout_s: float) -> None:
+        """Holds a writer back while the log is too long: it restarts only when all of them pause.
+
+        A long read pins the log. Writers then go on, and try again when it has grown as much again.
+        """
+        give_up_at = time.monotonic() + min(timeout_s / 2, _MAX_LOG_WAIT_S)
+        while (size := self._log_size()) > _LOG_BYTES:
+            if 0 <= size - self._log_stuck_at < _LOG_BYTES:
+                return
+            ((busy, _, _),) = execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
+            if not busy:
+                return
+            if time.monotonic() > give_up_at:
+                self._log_stuck_at = size
+                return
+            time.sleep(_POLL_S)
+
+    def _log_size(self) -> int:
+        try:
+            return os.stat(self._log).st_size
+        except FileNotFoundError:
+            return 0
 
 
 def _wait_while_locked(execute: Any, statement: str, timeout_s: float) -> Any:
@@ -86,4 +107,4 @@ def _wait_while_locked(execute: Any, statement: str, timeout_s: float) -> Any:
         except (OperationalError, sqlite3.OperationalError) as error:
             if "locked" not in str(error) or time.monotonic() > give_up_at:
                 raise
-        time.sleep(0.001)
+        time.sleep(_POLL_S)

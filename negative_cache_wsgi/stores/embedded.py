@@ -112,7 +112,6 @@ class EmbeddedItems:
         if ring.untrimmed >= ring.trim_every:
             ring.untrimmed = 0
             self._change(ring.trim, ())
-            ring.database.backend.limit_log(self._execute)
         return written
 
     def _change(self, statement: str, values: tuple[Any, ...]) -> bool:
