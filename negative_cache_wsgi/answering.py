@@ -1,14 +1,14 @@
-"""Looks a request up, and answers it from storage if the rules allow."""
+"""Looks a request up, and answers it from storage or prepares for the origin's answer."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from . import policy
 from .bots import Crawler
-from .encodings import accepts
 from .errors import StoreError
 from .lookup import Lookup
 from .metrics.catalog import BOT_MISS, CACHE, FRESH_ANSWER, ORIGIN_MISS
 from .page import Page
+from .policy import FRESH, MISS, decide, fresh_window
 from .response import hit_headers
 from .wsgi import Environ, Headers
 
@@ -18,52 +18,62 @@ if TYPE_CHECKING:
 Answer = tuple[str, Headers, bytes]
 
 
-def look_up(runtime: "Runtime", environ: Environ, page: Page, crawler: Crawler) -> Lookup:
-    """One round trip to the store, and one read of the guard."""
-    settings = runtime.settings
-    if not runtime.is_cached(page) or runtime.staging_key in environ:
-        return Lookup(environ, page, crawler)
-    try:
-        reading = runtime.records.read(page)
-    except StoreError:
-        runtime.metrics.count(CACHE, "read-failed")
-        return Lookup(environ, page, crawler)
-    entries = reading.record.entries if reading.record else []
-    entry = runtime.variants.find(entries, environ, crawler.mobile, page.carrier)
-    if entry is None:
-        return Lookup(environ, page, crawler, reading)
-    guard = runtime.guard.check(page, environ, reading.probed)
-    now = runtime.now()
-    if now >= entry.checked_at:
-        runtime.metrics.gap(now - entry.checked_at)
-    decision = policy.decide(settings, entry, reading.epoch, guard, crawler.excluded, now)
-    return Lookup(environ, page, crawler, reading, entry, decision, now)
+def answerer(runtime: "Runtime") -> Callable[[Environ, Page, Crawler], Answer | Lookup]:
+    """The function that every crawler's request goes through. What it needs is bound once."""
+    settings, clock, bodies = runtime.settings, runtime.now, runtime.bodies
+    read, find, check = runtime.records.read, runtime.variants.find, runtime.guard.check
+    tally, count_gap = runtime.metrics.tally, runtime.metrics.gap
 
+    def answer(environ: Environ, page: Page, crawler: Crawler) -> Answer | Lookup:
+        """The stored response, or else the lookup that the origin's response will settle."""
+        sender = page.sender
+        if not (settings.enabled and page.route.negative_cache) or sender.staging:
+            return Lookup(environ, page, crawler)
+        try:
+            reading = read(page)
+        except StoreError:
+            tally((CACHE, "read-failed"))
+            return Lookup(environ, page, crawler)
+        record, mobile = reading.record, crawler.mobile
+        if (
+            record is None
+            or (
+                entry := find(
+                    record.entries, environ, mobile, page.carrier, sender.variants[mobile]
+                )
+            )
+            is None
+        ):
+            return Lookup(environ, page, crawler, reading)
 
-def answer(runtime: "Runtime", lookup: Lookup) -> Answer | None:
-    """The stored response, or None if the request has to go to the origin after all."""
-    entry, reading = lookup.entry, lookup.reading
-    assert entry is not None and reading is not None
-    gzipped = not entry.encoding and accepts(lookup.environ, "gzip")
-    try:
-        body = runtime.bodies.held.get((entry.body, gzipped))
-        body = body or runtime.bodies.fetch(reading.node, entry.body, gzipped)
-        if body is None:
-            series = None
-        elif lookup.decision is policy.FRESH:
-            series = FRESH_ANSWER
-        else:
-            series = runtime.rechecks.start(lookup, entry, reading)
-    except StoreError:
-        runtime.metrics.count(CACHE, "read-failed")
-        body = series = None
-    if body is None or series is None:
-        lookup.decision = policy.MISS
-        return None
-    runtime.metrics.tally((series, lookup.crawler.name))
-    fresh_ms = policy.fresh_window(runtime.settings, entry)
-    headers = hit_headers(entry, len(body), gzipped, lookup.now - entry.checked_at, fresh_ms)
-    return entry.status_line, headers, body
+        guard = check(page, environ, reading.probed)
+        now = clock()
+        age = now - entry.checked_at
+        if age >= 0:
+            count_gap(age)
+        decision = decide(settings, entry, reading.epoch, guard, crawler.excluded, now)
+        if not decision.answers:
+            return Lookup(environ, page, crawler, reading, entry, decision, now)
+
+        gzipped = sender.takes_gzip and not entry.encoding
+        series: str | None = FRESH_ANSWER
+        try:
+            body = bodies.held.get((entry.body, gzipped))
+            if body is None:
+                body = bodies.fetch(reading, entry, gzipped)
+            if decision is not FRESH and body is not None:
+                lookup = Lookup(environ, page, crawler, reading, entry, decision, now)
+                series = runtime.rechecks.start(lookup, entry, reading)
+        except StoreError:
+            tally((CACHE, "read-failed"))
+            body = None
+        if body is None or series is None:
+            return Lookup(environ, page, crawler, reading, entry, MISS, now)
+        tally((series, crawler.name))
+        headers = hit_headers(entry, len(body), gzipped, age, fresh_window(settings, entry))
+        return entry.status_line, headers, body
+
+    return answer
 
 
 def prepare_to_proxy(runtime: "Runtime", lookup: Lookup) -> None:

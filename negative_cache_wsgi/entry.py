@@ -26,6 +26,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     status_line: str = ""
     headers: list[tuple[str, str]] = []
     body: bytes = b""  # digest
+    beside: bool = False  # the body is stored beside the record, and not under its digest
     encoding: str = ""  # the origin's own, where it cannot be undone
 
 

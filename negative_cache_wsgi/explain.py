@@ -101,7 +101,8 @@ def _entry_for(
 ) -> tuple[Entry | None, str]:
     """An operator cannot know which headers the proxies add, so the newest entry stands in."""
     environ = {"HTTP_USER_AGENT": agent, "SCRIPT_NAME": ""}
-    if entry := runtime.variants.find(entries, environ, crawler.mobile, ""):
+    usual = runtime.variants.of(environ, crawler.mobile, "", ())
+    if entry := runtime.variants.find(entries, environ, crawler.mobile, "", usual):
         return entry, ""
     for entry in entries:
         if entry.mobile is crawler.mobile:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from os import getpid
 from typing import Any
 
-from .answering import answer, look_up, prepare_to_proxy
+from .answering import prepare_to_proxy
 from .background import FaultLog
 from .bots import GOOGLEBOT, MAX_AGENT_LENGTH, Crawlers
 from .capture import Capture
@@ -47,29 +47,33 @@ class NegativeCache:
         self._serving: Runtime | None = None
 
     def __call__(self, environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
-        lookup = stored = None
+        found = None
         try:
             runtime = self._serving or self._start_serving()
             crawler = self._identify(environ.get("HTTP_USER_AGENT", "")[:MAX_AGENT_LENGTH])
             if (
-                crawler
-                and _is_anonymous_read(environ)
-                and (page := self._pages.of_request(environ))
+                crawler is not None
+                and (method := environ["REQUEST_METHOD"]) in ("GET", "HEAD")
+                and "HTTP_COOKIE" not in environ
+                and "HTTP_AUTHORIZATION" not in environ
+                and not environ.get("REMOTE_USER")
+                and (page := self._pages.of_request(environ)) is not None
             ):
                 if runtime.pid != getpid():
                     runtime = self._start_serving()
-                lookup = look_up(runtime, environ, page, crawler)
-                if not (lookup.decision.answers and (stored := answer(runtime, lookup))):
-                    prepare_to_proxy(runtime, lookup)
+                found = runtime.answer(environ, page, crawler)
+                if not isinstance(found, tuple):
+                    prepare_to_proxy(runtime, found)
         except Exception as error:
             self._faults.report("look a request up", error)
-            lookup = None
-        if stored:
-            start_response(stored[0], stored[1])
-            return [stored[2]] if environ["REQUEST_METHOD"] == "GET" else []
-        if lookup is None:
+            found = None
+        if found is None:
             return self.app(environ, start_response)
-        return Capture(runtime, lookup, environ, start_response).run()
+        if not isinstance(found, tuple):
+            return Capture(runtime, found, environ, start_response).run()
+        status_line, headers, body = found
+        start_response(status_line, headers)
+        return [body] if method == "GET" else []
 
     def sync_sitemaps(self, progress: Callable[[WalkReport], None] | None = None) -> WalkReport:
         """Walks the sitemaps now. Raises SitemapError after recording what it could read."""
@@ -121,12 +125,3 @@ class NegativeCache:
         runtime = self._serving = self.runtime
         runtime.start(walk=self.settings.enabled)
         return runtime
-
-
-def _is_anonymous_read(environ: Environ) -> bool:
-    return (
-        environ["REQUEST_METHOD"] in ("GET", "HEAD")
-        and "HTTP_COOKIE" not in environ
-        and "HTTP_AUTHORIZATION" not in environ
-        and not environ.get("REMOTE_USER")
-    )

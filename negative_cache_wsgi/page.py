@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from . import urls
 from .routes import NO_ROUTE, Routes, without_params
+from .senders import Sender, Senders
 from .settings import Route, Settings
 from .wsgi import Environ
 
@@ -26,6 +27,8 @@ class Page(Struct, gc=False):
     # Whatever else in the request line could change the origin's answer, such as the
     # endpoint of a prerender service. An entry answers only requests that agree on it.
     carrier: str = ""
+    sender: Sender = Sender()
+    unambiguous: bool = False  # known to have no other reading, as most requests are
 
     @property
     def url(self) -> str:
@@ -52,6 +55,7 @@ def decoded_path(environ: Environ) -> str:
 class Pages:
     def __init__(self, settings: Settings) -> None:
         self.routes = Routes(settings.routes)
+        self.senders = Senders(settings)
         self._page_url = settings.page_url
         self.of_request: Callable[[Environ], Page | None] = (
             self._carried if settings.page_url else self._requested
@@ -91,17 +95,20 @@ class Pages:
             )
             if route is NO_ROUTE:
                 return None
-        authority = environ.get("HTTP_HOST") or f"{environ['SERVER_NAME']}:{environ['SERVER_PORT']}"
-        where = urls.origin_and_host(
-            environ["wsgi.url_scheme"], authority[: urls.MAX_AUTHORITY_LENGTH]
-        )
+        sender = self.senders.of(environ)
+        if not sender.origin:
+            return None
+        query = environ.get("QUERY_STRING")
+        raw = environ.get("RAW_URI") or environ.get("REQUEST_URI") or decoded
+        if not query and raw == decoded and urls.is_unambiguous(raw):
+            return Page(sender.origin, sender.host, raw, route, "", sender, not sender.rewritten)
         resource, sent = request_path(environ, decoded)
-        if query := environ.get("QUERY_STRING"):
+        if query:
             query = without_params(urls.normalise_escapes(query), route.ignore_params)
             resource = urls.join_query(resource, query)
-        if where is None or resource[0] != "/" or len(resource) > urls.MAX_URL_LENGTH:
+        if resource[0] != "/" or len(resource) > urls.MAX_URL_LENGTH:
             return None
-        return Page(where[0], where[1], resource, route, sent)
+        return Page(sender.origin, sender.host, resource, route, sent, sender)
 
     def _carried(self, environ: Environ) -> Page | None:
         request = self._requested(environ, NO_ROUTE)
@@ -118,6 +125,7 @@ class Pages:
         except ValueError:
             return None
         page.carrier = f"{request.origin} {carrier} {request.carrier}"
+        page.sender = request.sender
         return None if page.route is NO_ROUTE else page
 
     def _in_path(self, path: str, query: str) -> tuple[Page, str]:

@@ -87,9 +87,10 @@ class Rechecks:
 
     def _names_page(self, request: Environ, lookup: Lookup) -> bool:
         try:
-            return self._runtime.pages.of_request(detached_environ("GET", request)) == lookup.page
+            page = self._runtime.pages.of_request(detached_environ("GET", request))
         except KeyError:
             return False
+        return page is not None and replace(page, sender=lookup.page.sender) == lookup.page
 
     def _without_recheck(self, outcome: str) -> str:
         self._runtime.metrics.count(catalog.CACHE, outcome)

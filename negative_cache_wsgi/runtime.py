@@ -9,6 +9,7 @@ from collections.abc import Callable
 from math import floor
 from typing import Any
 
+from .answering import answerer
 from .background import FaultLog, Periodic, call_within
 from .database.access import Database
 from .database.backend import Backend
@@ -28,8 +29,7 @@ from .stores.nodes import Nodes
 from .stores.records import Records
 from .targets.reopening import Reopener
 from .targets.sightings import Sightings
-from .variants import Variants
-from .wsgi import Application, environ_key
+from .wsgi import Application
 
 _EXIT_WAIT_S = 0.5
 _FLUSH_WAIT_S = 2.0
@@ -52,21 +52,21 @@ class Runtime:
         self.app, self.settings, self.pages, self.now = app, settings, pages, now
         self.pid = os.getpid()
         reseed_tokens()
-        self.staging_key = environ_key(settings.staging_header) if settings.staging_header else None
         self.faults = FaultLog()
         self.database = database = Database(settings, backend)
         self.counters = Counters(settings, database, now)
         self.metrics = Metrics(StatsdSink(settings), self.counters)
-        self.variants = Variants(settings)
+        self.variants = pages.senders.variants
         self.guard = Guard(settings, pages.routes, database)
         self.nodes = Nodes(settings, database, self.guard)
-        self.records = Records(settings, self.nodes)
-        self.bodies = Bodies(settings, self.nodes)
+        self.records = Records(settings, self.nodes, self.guard)
+        self.bodies = Bodies(settings, self.nodes, self.records)
         self.captures = threading.BoundedSemaphore(settings.max_concurrent_captures)
         self.rechecks = Rechecks(self)
         reopener = Reopener(settings.reopen, database, self.metrics, now)
         self.sightings = Sightings(settings, pages.routes, database, reopener, self.metrics, now)
         self.walker = Walker(settings, database, now, reopener.relisted)
+        self.answer = answerer(self)
         self._links: list[Link[Any]] = [*self.nodes.all, self.guard.link]
         self._reconnected_at = time.monotonic()
         self._file: int | None = None

@@ -29,7 +29,7 @@ def settle(
     status, method = int(status_line[:3]), lookup.environ["REQUEST_METHOD"]
     now = runtime.now()
     effect = policy.settle(settings, decision, lookup.entry, method, status, snapshot, now)
-    if runtime.staging_key in lookup.environ:
+    if page.sender.staging:
         if effect == "store" and runtime.is_cached(page):
             runtime.metrics.count(CACHE, "staging")
         return None

@@ -125,8 +125,9 @@ class Copy:
 
     def _store(self, body: bytes) -> bool:
         runtime, lookup, reading, head = self._runtime, self._lookup, self._reading, self._head
-        digest = runtime.bodies.put(reading.node, body)
-        if digest is None:
+        others = self._others(reading.record.entries) if reading.record else []
+        place = runtime.bodies.put(reading, body, others)
+        if place is None:
             return False
         vary = head.vary_keys()
         entry = replace(
@@ -138,7 +139,8 @@ class Copy:
             variant=self._variant(vary),
             status_line=head.status_line,
             headers=head.stored_headers(),
-            body=digest,
+            body=place.digest,
+            beside=place.beside,
             encoding=head.kept_encoding,
         )
         return runtime.records.update(

@@ -42,16 +42,16 @@ class Variants:
         return self._memoised(mobile, carrier, vary, tuple(map(environ.get, self.keys + vary)))
 
     def find(
-        self, entries: list[Entry], environ: Environ, mobile: bool, carrier: str
+        self, entries: list[Entry], environ: Environ, mobile: bool, carrier: str, usual: bytes
     ) -> Entry | None:
+        """`usual` is the request's variant without a carrier or a Vary."""
         for entry in entries:
-            if (
-                entry.mobile is mobile
-                and entry.variant == self.of(environ, mobile, carrier, entry.vary)
-                and (
-                    not entry.encoding
-                    or all(accepts(environ, e) for e in entry.encoding.split(", "))
-                )
-            ):
+            vary = entry.vary
+            variant = self.of(environ, mobile, carrier, vary) if carrier or vary else usual
+            if entry.variant == variant and (not entry.encoding or _can_decode(environ, entry)):
                 return entry
         return None
+
+
+def _can_decode(environ: Environ, entry: Entry) -> bool:
+    return all(accepts(environ, encoding) for encoding in entry.encoding.split(", "))

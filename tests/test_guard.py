@@ -4,10 +4,10 @@ import unicodedata
 from urllib.parse import quote
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
-from negative_cache_wsgi import SitemapError
+from negative_cache_wsgi import SitemapError, urls
 
 from .support.site import SHOP
 from .support.spellings import RAW_KEYS, SERVICE, SHAPES, crawl, is_cached, spellings, texts
@@ -212,3 +212,27 @@ def test_nothing_is_stored_until_the_sitemaps_are_loaded(make_site):
     assert site.outcomes == {"guard-error": 2}
     site.lists("/cap")
     assert is_cached(site, "/hat")
+
+
+@pytest.mark.parametrize("before", ["/other-dead-hat", "/never-seen"])
+def test_the_guard_is_read_whatever_the_request_before_found(make_site, store, before):
+    site = make_site(**store)
+    assert is_cached(site, "/hat") and is_cached(site, "/other-dead-hat")
+    site.lists("/hat")
+    site.crawl(before)
+
+    assert not site.crawl("/hat").from_storage
+    assert site.outcomes["guarded-listed"] == 1
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.sampled_from([*"/a.:%?;+é", "/", "/a", "%3F", "http:/"]), max_size=6).map("".join)
+)
+def test_a_path_that_counts_as_unambiguous_has_one_form_and_one_reading(rest):
+    path = f"/{rest}"
+    assume(urls.is_unambiguous(path))
+
+    assert urls.normalise_escapes(path) == urls.escape_path(path) == path
+    assert urls.wide_form(f"{path}?") == path.rstrip("/")
+    assert not list(urls.embedded_urls(f"{path}/"))

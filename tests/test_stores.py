@@ -1,6 +1,7 @@
 """One contract for memcached and for the embedded store on each database."""
 
 import os
+from unittest.mock import ANY
 
 import msgspec
 import pytest
@@ -23,14 +24,14 @@ def key():
     return os.urandom(8).hex().encode()
 
 
-def test_set_get_and_delete(items, key):
+def test_set_get_and_delete(site, items, key):
     assert items.get(key) is None
     items.set(key, b"\x00one\r\nEND\r\n", 60)
-    items.set(key + b"2", b"two")
+    items.set(site.cache.runtime.nodes.epoch_key, b"two")
 
-    assert items.look_up((key, key + b"2", "/"))[:2] == (b"\x00one\r\nEND\r\n", b"two")
+    assert items.look_up((key, 1, None)) == (b"\x00one\r\nEND\r\n", b"two", ANY, None)
     items.delete(key)
-    assert items.look_up((key, key + b"2", "/"))[:2] == (None, b"two")
+    assert items.look_up((key, 1, None))[:2] == (None, b"two")
 
 
 def test_only_the_first_add_wins(items, key):
@@ -74,10 +75,12 @@ def test_a_record_in_an_unknown_format_is_a_miss_and_is_replaced(site, items, un
 
 
 @pytest.mark.parametrize("damage", [None, b"not what was stored"])
-def test_a_lost_or_damaged_body_is_a_miss_and_is_replaced(site, items, damage):
-    site.crawl("/old-hat")
+@pytest.mark.parametrize("sharers", [[], ["/old-cap"]])
+def test_a_lost_or_damaged_body_is_a_miss_and_is_replaced(site, items, damage, sharers):
+    for path in [*sharers, "/old-hat"]:
+        site.crawl(path)
     (entry,) = reading(site).record.entries
-    body_key = site.cache.runtime.bodies.key(entry.body)
+    body_key = site.cache.runtime.bodies.key(reading(site), entry.body, entry.beside)
     items.set(body_key, damage, 60) if damage else items.delete(body_key)
 
     replies = [site.crawl("/old-hat") for _ in "12"]

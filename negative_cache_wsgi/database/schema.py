@@ -131,7 +131,8 @@ counters = Table(
 items = Table(
     "negative_cache_items",
     metadata,
-    Column("key", LargeBinary, primary_key=True),
+    Column("id", _RowId, primary_key=True, autoincrement=False),  # a hash of the key
+    Column("key", LargeBinary, nullable=False),
     Column("position", BigInteger),  # bytes written before it; null is never evicted
     Column("value", LargeBinary, nullable=False),
     Index("negative_cache_items_position", "position"),

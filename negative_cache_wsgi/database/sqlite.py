@@ -37,7 +37,8 @@ class SQLite:
             isolation_level=None,
             check_same_thread=False,
         )
-        cache_kib = 8_000 if for_requests else 32_000
+        # Any write empties every other connection's cache, and a small one stays in the CPU's.
+        cache_kib = 600 if for_requests else 32_000
         try:
             _wait_while_locked(connection.execute, "PRAGMA synchronous = NORMAL", timeout_s)
             connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")

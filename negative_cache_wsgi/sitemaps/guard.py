@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, case, exists, select
+from sqlalchemy import bindparam, exists, func, select, union_all
 
 from .. import urls
 from ..database.access import Database, number
 from ..database.schema import hosts, is_listed, sites, targets
 from ..errors import StoreError
-from ..keys import path_key, short_key
+from ..keys import path_key, short_key, text_key
 from ..link import Link
 from ..page import Page
 from ..policy import Guard as Verdict
@@ -35,16 +35,17 @@ class Guard:
         self._routes, self._site = routes, database.site
         self._any_target = settings.skip_targets == "any"
         site = number(database.site)
-        on_path = exists().where(targets.c.path_key == bindparam("path"))
+        on_path = exists(targets.c.id).where(targets.c.path_key == bindparam("path"))
         on_host = on_path.where(targets.c.host_key == bindparam("host"))
         named = exists().where(hosts.c.site == site, hosts.c.host_key == bindparam("host"))
         guarded = on_path if self._any_target else on_path.where(is_listed)
-        cases: list[tuple[ColumnElement[bool], Any]] = [(guarded, number(_PATH_MATCHES))]
+        # Each gives a row only if it stands in the way, which is cheaper than a row for every hit.
+        obstacles = [select(number(_PATH_MATCHES)).where(guarded)]
         if settings.sitemaps:
-            unloaded = sites.c.loaded != number(index_fingerprint(settings))
-            cases.insert(0, (unloaded, number(_NOT_LOADED)))
-        self.query = select(case(*cases, else_=number(_NO_MATCH))).where(sites.c.id == site)
-        self._probe_sql = database.sql(self.query, "path")
+            loaded = sites.c.id == site, sites.c.loaded == number(index_fingerprint(settings))
+            obstacles.insert(0, select(number(_NOT_LOADED)).where(~exists().where(*loaded)))
+        self.column = func.coalesce(*(x.scalar_subquery() for x in obstacles), number(_NO_MATCH))
+        self._probe_sql = database.sql(union_all(*obstacles), "path")
         details = select(named, on_path.where(is_listed), on_host.where(is_listed), on_host)
         self._details_sql = database.sql(details, "host", "path", "path", "host", "path", "host")
         self.link = Link(
@@ -55,20 +56,22 @@ class Guard:
             database.request_timeout_s,
         )
 
-    def key(self, resource: str) -> int:
-        return path_key(
-            self._site, self._routes.without_ignored(resource) if "?" in resource else resource
-        )
+    def key_of(self, page: Page) -> int:
+        if page.unambiguous:
+            return text_key(page.resource.rstrip("/"), self._site)
+        return self._key(page.resource)
 
-    def probe(self, resource: str) -> int:
+    def probe(self, key: int) -> int:
         """The one indexed read that clears an ordinary URL."""
         try:
-            return self.link.run(self._probe, self.key(resource))
+            return self.link.run(self._probe, key)
         except StoreError:
             return _UNREADABLE
 
     def check(self, page: Page, environ: Environ, probed: int | None = None) -> Verdict:
         """`probed` is the probe's result for the page, if the store has taken it along."""
+        if probed == _NO_MATCH and page.unambiguous:
+            return "clear"
         resource = page.resource
         if probed != _NO_MATCH:
             verdict = self._check(page.host, resource, environ, probed)
@@ -79,9 +82,7 @@ class Guard:
             or "%3" in resource  # ":" or "?"
             or "%25" in resource
             or page.carrier[:1] == "/"
-            or "HTTP_X_FORWARDED_PREFIX" in environ
-            or "HTTP_X_ORIGINAL_URL" in environ
-            or "HTTP_X_REWRITE_URL" in environ
+            or page.sender.rewritten
         ):
             return self._check_other_readings(page, environ)
         return "clear"
@@ -90,14 +91,17 @@ class Guard:
         """Raises StoreError if the index cannot be read."""
         return self.link.insist(self._probe, 0) != _NOT_LOADED
 
+    def _key(self, resource: str) -> int:
+        return path_key(self._site, self._routes.without_ignored(resource))
+
     def _check(
         self, host: str, resource: str, environ: Environ, probed: int | None = None
     ) -> Verdict:
-        found = self.probe(resource) if probed is None else probed
+        found = self.probe(self._key(resource)) if probed is None else probed
         if found != _PATH_MATCHES:
             return "clear" if found == _NO_MATCH else "error"
         try:
-            details = self.link.run(self._details, (self.key(resource), host))
+            details = self.link.run(self._details, (self._key(resource), host))
         except StoreError:
             return "error"
         named, listed_on_any_host, listed, is_target = details
@@ -118,8 +122,8 @@ class Guard:
         return "clear"
 
     def _probe(self, cursor: _Cursor, key: int) -> int:
-        ((found,),) = cursor.execute(self._probe_sql, (key,))
-        return found  # type: ignore[no-any-return]
+        rows = cursor.execute(self._probe_sql, (key,)).fetchall()
+        return max(rows)[0] if rows else _NO_MATCH
 
     def _details(self, cursor: _Cursor, place: tuple[int, str]) -> Any:
         path, host = place[0], short_key(place[1])

@@ -7,54 +7,63 @@ bytes written, and whatever lies more than `max_bytes` behind is deleted. Nothin
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, select, update
+from sqlalchemy import bindparam, delete, func, null, select, update
+from xxhash import xxh3_64_intdigest
 
 from ..database.access import Database, number
 from ..database.schema import items
 from .items import Found, Probe, Wanted
 
-# A row's key and its two index entries.
+# A row's key and its index entry.
 _ROW_BYTES = 150
 # A row may leave as much of its last page empty as it fills.
 _HALF_PAGE_BYTES = 2048
 
 
+def _row(key: bytes) -> tuple[int, bytearray]:
+    """A row's number needs no index, and sqlite3 binds a bytearray faster than bytes."""
+    return xxh3_64_intdigest(key) >> 1, bytearray(key)
+
+
 class Ring:
     """The statements and the trimming that one process's connections share."""
 
-    def __init__(self, database: Database, max_bytes: int, guard: Probe) -> None:
-        self.database, self.guard = database, guard
+    def __init__(self, database: Database, max_bytes: int, epoch_key: bytes, guard: Probe) -> None:
+        self.database = database
         self.trim_every = min(max_bytes // 64, 256 << 10)
         # Trimming at once covers processes that exit before they have written much.
         self.untrimmed = self.trim_every
         keep = max_bytes - max_bytes // 8
 
         head = select(func.coalesce(func.max(items.c.position), number(0))).scalar_subquery()
-        key, value = (
+        row_id, key, value = (
+            bindparam("i", type_=items.c.id.type),
             bindparam("k", type_=items.c.key.type),
             bindparam("v", type_=items.c.value.type),
         )
         position = head + bindparam("size")
-        insert = database.backend.insert(items).values(key=key, position=position, value=value)
-        replacing = {"position": insert.excluded.position, "value": insert.excluded.value}
-        at_key = items.c.key == key
+        insert = database.backend.insert(items)
+        insert = insert.values(id=row_id, key=key, position=position, value=value)
+        # Of two keys with one hash, the later evicts the earlier.
+        replacing = {name: insert.excluded[name] for name in ("key", "position", "value")}
+        at_key = (items.c.id == row_id) & (items.c.key == key)
         sql = database.sql
-        record, epoch = (
-            select(items.c.value).where(items.c.key == bindparam(name)) for name in ("k", "epoch")
-        )
-        self.get = sql(record, "k")
+        record = select(items.c.value).where(at_key)
+        epoch = select(items.c.value).where(items.c.id == number(_row(epoch_key)[0]))
+        self.get = sql(record, "i", "k")
         # One statement takes SQLite's locks once, and makes one round trip to PostgreSQL.
-        together = select(*(part.scalar_subquery() for part in (record, epoch, guard.query)))
-        self.look_up = sql(together, "k", "epoch", "path")
-        upsert = insert.on_conflict_do_update(index_elements=["key"], set_=replacing)
-        self.set = sql(upsert, "k", "size", "v")
-        self.add = sql(insert.on_conflict_do_nothing(), "k", "size", "v")
+        together = select(record.scalar_subquery(), epoch.scalar_subquery(), guard.column, null())
+        self.look_up = sql(together, "i", "k", "path")
+        upsert = insert.on_conflict_do_update(index_elements=["id"], set_=replacing)
+        self.set = sql(upsert, "i", "k", "size", "v")
+        self.add = sql(insert.on_conflict_do_nothing(), "i", "k", "size", "v")
         swap = update(items).values(position=position, value=value)
         self.cas = sql(
-            swap.where(at_key, items.c.value == bindparam("old")), "size", "v", "k", "old"
+            swap.where(at_key, items.c.value == bindparam("old")), "size", "v", "i", "k", "old"
         )
-        self.is_old = sql(select(items.c.position < head - number(keep // 2)).where(at_key), "k")
-        self.delete = sql(delete(items).where(at_key), "k")
+        is_old = items.c.position < head - number(keep // 2)
+        self.is_old = sql(select(is_old).where(at_key), "i", "k")
+        self.delete = sql(delete(items).where(at_key), "i", "k")
         self.trim = sql(delete(items).where(items.c.position < head - number(keep)))
 
     def connect(self) -> "EmbeddedItems":
@@ -68,34 +77,35 @@ class EmbeddedItems:
         self._execute = self._connection.cursor().execute
 
     def look_up(self, wanted: Wanted) -> Found:
-        key, epoch_key, resource = wanted
-        ring = self._ring
-        (found,) = self._execute(ring.look_up, (key, epoch_key, ring.guard.key(resource)))
+        key, path, _ = wanted
+        assert path is not None, "the guard would pass every URL"
+        row_id, row_key = _row(key)
+        (found,) = self._execute(self._ring.look_up, (row_id, row_key, path))
         return found  # type: ignore[no-any-return]
 
     def get(self, key: bytes) -> bytes | None:
-        rows = self._execute(self._ring.get, (key,)).fetchall()
+        rows = self._execute(self._ring.get, _row(key)).fetchall()
         return rows[0][0] if rows else None
 
     def gets_many(self, keys: Sequence[bytes]) -> dict[bytes, tuple[bytes, Any]]:
         return {key: (value, value) for key in keys if (value := self.get(key)) is not None}
 
     def set(self, key: bytes, value: bytes, expire: int = 0, noreply: bool = False) -> bool:
-        return self._write(self._ring.set, (key, self._size(value, expire), value))
+        return self._write(self._ring.set, (*_row(key), self._size(value, expire), value))
 
     def add(self, key: bytes, value: bytes, expire: int = 0, noreply: bool = False) -> bool:
-        return self._write(self._ring.add, (key, self._size(value, expire), value))
+        return self._write(self._ring.add, (*_row(key), self._size(value, expire), value))
 
     def cas(self, key: bytes, value: bytes, cas: Any, expire: int = 0) -> bool:
-        return self._write(self._ring.cas, (self._size(value, expire), value, key, cas))
+        return self._write(self._ring.cas, (self._size(value, expire), value, *_row(key), cas))
 
     def touch(self, key: bytes, expire: int = 0) -> bool:
         """Calls an item in the ring's older half missing, so that it is written anew."""
-        rows = self._execute(self._ring.is_old, (key,)).fetchall()
+        rows = self._execute(self._ring.is_old, _row(key)).fetchall()
         return bool(rows) and not rows[0][0]
 
     def delete(self, key: bytes) -> None:
-        self._change(self._ring.delete, (key,))
+        self._change(self._ring.delete, _row(key))
 
     def close(self) -> None:
         self._connection.close()

@@ -5,23 +5,25 @@ from typing import Any, Protocol
 
 from pymemcache.exceptions import MemcacheServerError
 
+from ..page import Page
+
 # An item too large for the store, which is no reason to give the store up.
 NoRoom: type[Exception] = MemcacheServerError
 
-# A record's key, the epoch's key, and the page's path and query.
-Wanted = tuple[bytes, bytes, str]
-# The record, the epoch, and the guard's probe if the store could take it along.
-Found = tuple[bytes | None, bytes | None, int | None]
+# A record's key. Then, to take along if they are wanted, the guard's key and a body's.
+Wanted = tuple[bytes, int | None, bytes | None]
+# The record, the node's epoch, the guard's probe and the body.
+Found = tuple[bytes | None, bytes | None, int | None, bytes | None]
 
 
 class Probe(Protocol):
     """The guard's first read, which a store fits into its own round trip."""
 
-    query: Any  # takes "path"
+    column: Any  # the probe as an SQL expression, which takes "path"
 
-    def key(self, resource: str) -> int: ...
+    def key_of(self, page: Page) -> int: ...
 
-    def probe(self, resource: str) -> int: ...
+    def probe(self, key: int) -> int: ...
 
 
 class Items(Protocol):

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 from pymemcache.client.base import Client
@@ -12,24 +13,22 @@ _READ_BYTES = 1 << 16
 
 
 class _Wire:
-    """pymemcache's socket module and its socket. It can do a job while a reply is on its way.
+    """pymemcache's socket. It can do a job while a reply is on its way.
 
     A socket with a timeout polls before each call, so each is first tried on one that never waits.
     """
 
-    _eager: Any
+    _eager: socket.socket
+    _patient: socket.socket
 
-    def __init__(self, job: Callable[[str], int] | None) -> None:
+    def __init__(self, job: Callable[[int], int] | None) -> None:
         self._job = job
-        self.waiting_job: str | None = None
+        self.waiting_job: int | None = None
         self.result: int | None = None
-        self._patient: Any = None
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(socket if hasattr(socket, name) else self._patient, name)
-
-    def socket(self, *arguments: Any) -> "_Wire":
+    def open(self, *arguments: Any) -> "_Wire":
         self._patient = self._eager = socket.socket(*arguments)
+        self.settimeout, self.setsockopt = self._patient.settimeout, self._patient.setsockopt
         return self
 
     def connect(self, address: Any) -> None:
@@ -48,10 +47,11 @@ class _Wire:
             sent = 0
         if sent < len(data):
             self._patient.sendall(data[sent:])
-        if self.waiting_job is not None and self._job is not None:
-            self.result, self.waiting_job = self._job(self.waiting_job), None
+        job = self._job
+        if self.waiting_job is not None and job is not None:
+            self.result, self.waiting_job = job(self.waiting_job), None
 
-    def recv(self, _: int) -> Any:
+    def recv(self, _: int) -> bytes:
         # pymemcache asks for 4 KB, which takes nine reads for an ordinary page.
         try:
             return self._eager.recv(_READ_BYTES)
@@ -69,9 +69,13 @@ class _Bytes:
 
 class MemcachedItems(Client):  # type: ignore[misc]
     def __init__(
-        self, address: tuple[str, int] | str, timeout_s: float, probe: Callable[[str], int] | None
+        self,
+        address: tuple[str, int] | str,
+        timeout_s: float,
+        epoch_key: bytes,
+        probe: Callable[[int], int] | None,
     ) -> None:
-        self._wire = _Wire(probe)
+        self._wire, self._epoch_key = _Wire(probe), epoch_key
         super().__init__(
             address,
             serde=_Bytes(),
@@ -79,15 +83,21 @@ class MemcachedItems(Client):  # type: ignore[misc]
             timeout=timeout_s,
             no_delay=not isinstance(address, str),
             default_noreply=False,
-            socket_module=self._wire,
+            socket_module=SimpleNamespace(**vars(socket) | {"socket": self._wire.open}),
         )
 
     def check_key(self, key: bytes, key_prefix: bytes) -> bytes:
         """Every key is made of digests, so none needs checking."""
         return key
 
+    def _raise_errors(self, line: bytes, name: bytes) -> None:
+        # pymemcache would search each line for three errors. A get fails on an unknown line anyway.
+        if name != b"get":
+            super()._raise_errors(line, name)
+
     def look_up(self, wanted: Wanted) -> Found:
-        wire = self._wire
-        key, epoch_key, wire.waiting_job = wanted
-        found = self.get_many((key, epoch_key))
-        return found.get(key), found.get(epoch_key), wire.result
+        wire, epoch_key = self._wire, self._epoch_key
+        key, wire.waiting_job, body_key = wanted
+        wire.result = None
+        found = self.get_many((key, epoch_key, body_key) if body_key else (key, epoch_key))
+        return found.get(key), found.get(epoch_key), wire.result, found.get(body_key)

@@ -46,24 +46,26 @@ class Nodes:
         self.all = [
             node(
                 "memcached " + (at if isinstance(at, str) else f"{at[0]}:{at[1]}"),
-                partial(MemcachedItems, at, timeout_s, probe),
+                partial(MemcachedItems, at, timeout_s, self.epoch_key, probe),
                 _MEMCACHED_CONNECTIONS,
             )
             for at in addresses
         ] or [
             node(
                 database.backend.name,
-                Ring(database, settings.max_store_bytes, guard).connect,
+                Ring(database, settings.max_store_bytes, self.epoch_key, guard).connect,
                 database.backend.max_request_connections,
             )
         ]
-        kind = MemcachedItems if addresses else EmbeddedItems
+        self.embedded = not addresses
+        kind = EmbeddedItems if self.embedded else MemcachedItems
         self.look_up: Callable[[Any, Any], Found] = kind.look_up
         self._seeded = [(xxh3_64_intdigest(each.name.encode()), each) for each in self.all]
         self.only = self.all[0] if len(self.all) == 1 else None
         # An epoch names the list of nodes that it was made for, since another list moves keys.
         names = "" if self.only else " ".join(each.name for each in self.all)
         self.layout = hashlib.blake2b(names.encode(), digest_size=4).digest()
+        self.last_good_epoch = self.layout
         self.agreed = self.only is not None
 
     def holding(self, key: bytes) -> Node:
@@ -80,9 +82,12 @@ class Nodes:
         items.set(self.epoch_key, epoch)
         return epoch
 
-    def repair_epoch(self, node: Node, found: bytes | None) -> bytes:
-        """Starts an epoch in place of one that is lost or foreign, which refuses every entry."""
+    def adopt_epoch(self, node: Node, found: bytes | None) -> bytes:
+        """In place of one that is lost or foreign, starts an epoch, which refuses every entry."""
         if found is not None:
+            if found.startswith(self.layout):
+                self.last_good_epoch = found
+                return found
             self.agree_on_layout()
         return node.run(self._add_epoch)
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from ..entry import Change, Entry, Record, decode_record, encode_record, new_token
 from ..page import Page
 from ..settings import Settings
-from .items import Items, NoRoom
+from .items import Items, NoRoom, Probe
 from .nodes import Node, Nodes
 
 _DAY_S = 86_400
@@ -19,6 +19,8 @@ MAX_EXPIRE_S = 30 * _DAY_S
 _EMPTY_EXPIRE_S = 3600
 _ATTEMPTS = 5
 _KEY_CHARACTERS = 24
+# After a record's key, it makes the key of a body that only this URL has.
+BESIDE = b"+"
 
 
 class Reading(Struct, gc=False):
@@ -29,14 +31,17 @@ class Reading(Struct, gc=False):
     epoch: bytes
     probed: int | None  # by the guard
     record: Record | None = None
+    body: bytes | None = None  # the one beside the record, if it was taken along
     unreadable: bool = False
 
 
 class Records:
     """Every method raises StoreError if its node fails."""
 
-    def __init__(self, settings: Settings, nodes: Nodes) -> None:
-        self._nodes = nodes
+    def __init__(self, settings: Settings, nodes: Nodes, guard: Probe) -> None:
+        self._nodes, self._guard = nodes, guard
+        # A read takes along what the one before it needed. After a wrong guess, that is read later.
+        self._expects_entry, self.expects_body = True, False
         # Longer than its life, so that the re-ask curve and the time dead reach past it.
         self._expire_s = min(MAX_EXPIRE_S, max(14 * _DAY_S, 2 * settings.life_ms // 1000))
 
@@ -50,13 +55,19 @@ class Records:
         if not nodes.agreed:
             nodes.agree_on_layout()
         node, key = self._place(page.origin + page.resource)
-        stored, epoch, probed = node.run(nodes.look_up, (key, nodes.epoch_key, page.resource))
-        if epoch is None or not epoch.startswith(nodes.layout):
-            epoch = nodes.repair_epoch(node, epoch)
-        if stored is None:
-            return Reading(node, key, epoch, probed)
-        record = decode_record(stored)
-        return Reading(node, key, epoch, probed, record, record is None)
+        guard_key = self._guard.key_of(page) if self._expects_entry else None
+        body_key = key + BESIDE if self.expects_body else None
+        stored, epoch, probed, body = node.run(nodes.look_up, (key, guard_key, body_key))
+        if epoch is None or epoch != nodes.last_good_epoch:
+            epoch = nodes.adopt_epoch(node, epoch)
+        record = None if stored is None else decode_record(stored)
+        if record is not None and record.entries:
+            self._expects_entry, self.expects_body = True, False
+            return Reading(node, key, epoch, probed, record, body)
+        self._expects_entry = nodes.embedded
+        return Reading(
+            node, key, epoch, probed, record, None, stored is not None and record is None
+        )
 
     def reserve(self, reading: Reading) -> None:
         """Call before asking the origin: gives a URL without a record a generation to write to."""

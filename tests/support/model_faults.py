@@ -24,6 +24,7 @@ class _Forwarder(socketserver.BaseRequestHandler):
                 if not data or relay.is_cut:
                     relay.has_lost_data |= bool(data)
                     return
+                relay.requests += source is near
                 (far if source is near else near).sendall(data)
 
 
@@ -32,6 +33,7 @@ class Relay(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
     is_cut = has_lost_data = False
+    requests = 0
 
     def __init__(self, memcached):
         super().__init__(("127.0.0.1", 0), _Forwarder)

@@ -7,7 +7,6 @@ from http import HTTPStatus
 from werkzeug.datastructures import Headers
 
 from negative_cache_wsgi.errors import StoreError
-from negative_cache_wsgi.stores.bodies import Bodies
 
 from .model import CHECK_TIMEOUT_S, Model
 from .site import SHOP, Reply
@@ -76,9 +75,9 @@ class Fleet:
             self.faults.evict(reading.key)
         else:
             for runtime in runtimes:
-                runtime.bodies = Bodies(runtime.settings, runtime.nodes)
+                runtime.bodies.held.clear()
             for entry in reading.record.entries if reading.record else ():
-                self.faults.evict(runtimes[0].bodies.key(entry.body))
+                self.faults.evict(runtimes[0].bodies.key(reading, entry.body, entry.beside))
 
     def counted(self, *series):
         """The whole fleet's total under each series."""

@@ -1,0 +1,60 @@
+"""What a request's headers say. Crawlers repeat theirs, so each set of them is read once."""
+
+from msgspec import Struct
+
+from . import urls
+from .encodings import accepts
+from .settings import Settings
+from .variants import Variants
+from .wsgi import Environ, environ_key
+
+_REWRITING = ("HTTP_X_FORWARDED_PREFIX", "HTTP_X_ORIGINAL_URL", "HTTP_X_REWRITE_URL")
+_PLACE = ("wsgi.url_scheme", "HTTP_HOST", "SERVER_NAME", "SERVER_PORT")
+_MAX_KNOWN = 1024
+_MAX_KNOWN_CHARACTERS = 1024
+
+
+class Sender(Struct, frozen=True, gc=False):
+    origin: str = ""  # empty if the Host would not make a URL
+    host: str = ""
+    staging: bool = False
+    takes_gzip: bool = False
+    rewritten: bool = False  # a proxy says that the client asked for another path
+    # On desktop and on mobile, for an entry without a carrier or a Vary of its own.
+    variants: tuple[bytes, bytes] = (b"", b"")
+
+
+class Senders:
+    def __init__(self, settings: Settings) -> None:
+        self.variants = Variants(settings)
+        self._staging = (environ_key(settings.staging_header),) if settings.staging_header else ()
+        keys = (*_PLACE, "HTTP_ACCEPT_ENCODING", *self._staging, *_REWRITING, *self.variants.keys)
+        self._keys = tuple(dict.fromkeys(keys))
+        self._known: dict[tuple[str | None, ...], Sender] = {}
+
+    def of(self, environ: Environ) -> Sender:
+        values = tuple(map(environ.get, self._keys))
+        return self._known.get(values) or self._meet(values)
+
+    def _meet(self, values: tuple[str | None, ...]) -> Sender:
+        """Sees nothing of the request but what it is remembered by."""
+        headers = {key: x for key, x in zip(self._keys, values, strict=True) if x is not None}
+        authority = headers.get("HTTP_HOST") or f"{headers['SERVER_NAME']}:{headers['SERVER_PORT']}"
+        scheme, variant = headers["wsgi.url_scheme"], self.variants.of
+        origin, host = urls.origin_and_host(scheme, authority[: urls.MAX_AUTHORITY_LENGTH]) or (
+            "",
+            "",
+        )
+        sender = Sender(
+            origin,
+            host,
+            staging=any(key in headers for key in self._staging),
+            takes_gzip=accepts(headers, "gzip"),
+            rewritten=any(key in headers for key in _REWRITING),
+            variants=(variant(headers, False, "", ()), variant(headers, True, "", ())),
+        )
+        if len(repr(values)) <= _MAX_KNOWN_CHARACTERS:
+            if len(self._known) >= _MAX_KNOWN:
+                self._known.clear()
+            self._known[values] = sender
+        return sender
