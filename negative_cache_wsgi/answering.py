@@ -34,16 +34,11 @@ def answerer(runtime: "Runtime") -> Callable[[Environ, Page, Crawler], Answer | 
         except StoreError:
             tally((CACHE, "read-failed"))
             return Lookup(environ, page, crawler)
-        record, mobile = reading.record, crawler.mobile
-        if (
-            record is None
-            or (
-                entry := find(
-                    record.entries, environ, mobile, page.carrier, sender.variants[mobile]
-                )
-            )
-            is None
-        ):
+        if reading.record is None:
+            return Lookup(environ, page, crawler, reading)
+        mobile = crawler.mobile
+        entry = find(reading.record.entries, environ, mobile, page.carrier, sender.variants[mobile])
+        if entry is None:
             return Lookup(environ, page, crawler, reading)
 
         guard = check(page, environ, reading.probed)

@@ -33,7 +33,7 @@ class Senders:
         self._known: dict[tuple[str | None, ...], Sender] = {}
 
     def of(self, environ: Environ) -> Sender:
-        values = tuple(map(environ.get, self._keys))
+        values = (*map(environ.get, self._keys),)
         return self._known.get(values) or self._meet(values)
 
     def _meet(self, values: tuple[str | None, ...]) -> Sender:
