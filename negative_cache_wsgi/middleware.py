@@ -83,9 +83,12 @@ class NegativeCache:
         """Refuses every entry confirmed before now. Raises StoreError if a node was not reached."""
         self.runtime.nodes.invalidate()
 
-    def purge(self, url: str) -> None:
-        """Drops a URL's entries, for every device. Raises StoreError if that failed."""
-        self.runtime.purge(url, insist=True)
+    def purge(self, url: str) -> bool:
+        """Drops a URL's entries, for every device, and says whether it had any.
+
+        Raises StoreError if that failed.
+        """
+        return self.runtime.purge(url, insist=True)
 
     def explain(self, url: str, user_agent: str = GOOGLEBOT) -> Explanation:
         """What a crawler's request for `url` would get, and why."""

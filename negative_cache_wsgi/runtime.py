@@ -88,19 +88,20 @@ class Runtime:
     def is_cached(self, page: Page) -> bool:
         return self.settings.enabled and page.route.negative_cache
 
-    def purge(self, url: str, insist: bool) -> None:
-        failure, spellings = None, self.pages.spellings(url)
+    def purge(self, url: str, insist: bool) -> bool:
+        found, failure, spellings = False, None, self.pages.spellings(url)
         if insist:
             self.nodes.agree_on_layout()
         for spelling in spellings:
             try:
-                self.records.purge(spelling, insist and failure is None)
+                found |= self.records.purge(spelling, insist and failure is None)
             except StoreError as error:
                 failure = failure or error
         if failure:
             # The node needs its new epoch, even if this process never serves a request.
             self._tending.start()
             raise failure
+        return found
 
     def tend(self) -> None:
         """Tries failed servers from here, so that no request has to wait for one again."""

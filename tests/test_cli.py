@@ -67,6 +67,17 @@ def test_explain_purge_and_invalidate(make_site, cli):
     assert outcome("/b") == "invalidated"
 
 
+def test_purge_says_which_urls_had_no_entry(site, cli):
+    site.crawl("/a")
+    site.crawl("/b", base="http://internal:8000")
+
+    printed = json.loads(cli(site.cache, "purge", f"{SHOP}/a", f"{SHOP}/b", "--json").output)
+
+    assert printed == {"purged": [f"{SHOP}/a"], "not_stored": [f"{SHOP}/b"]}
+    assert f"Nothing was stored for {SHOP}/b" in cli(site.cache, "purge", f"{SHOP}/b").output
+    assert "Purged" in cli(site.cache, "purge", "http://internal:8000/b").output
+
+
 @pytest.mark.parametrize("command", [["invalidate"], ["purge", SHOP], ["explain", SHOP]])
 def test_a_dead_memcached_is_one_line(make_site, cli, command):
     address = f"127.0.0.1:{free_port()}"

@@ -40,12 +40,16 @@ def purge(source: Source, urls: tuple[str, ...], as_json: bool) -> None:
         for url in urls:
             split_url(url)
     cache = source.load_with_store()
+    outcomes: dict[str, list[str]] = {"purged": [], "not_stored": []}
     for url in urls:
-        cache.purge(url)
+        found = cache.purge(url)
+        outcomes["purged" if found else "not_stored"].append(url)
         if not as_json:
-            click.echo(f"Purged {url}")
+            click.echo(f"Purged {url}" if found else f"Nothing was stored for {url}")
     if as_json:
-        print_json({"purged": urls})
+        print_json(outcomes)
+    elif outcomes["not_stored"]:
+        click.echo("If a proxy changes the Host, entries are under the one that the app sees.")
 
 
 @click.command()

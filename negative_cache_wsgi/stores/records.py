@@ -104,9 +104,10 @@ class Records:
             reading.node.run(_empty_unacknowledged, reading.key)
             reading.node.unconfirmed = True
 
-    def purge(self, url: str, insist: bool) -> None:
+    def purge(self, url: str, insist: bool) -> bool:
+        """Whether the URL had an entry."""
         node, key = self._place(url)
-        (node.insist if insist else node.run)(_empty, key)
+        return (node.insist if insist else node.run)(_purge, key)
 
     def _swap(
         self, reading: Reading, replace: Callable[[Record, bytes | None], Record | None]
@@ -142,6 +143,12 @@ def _empty(items: Items, key: bytes, noreply: bool = False) -> Record:
     record = Record(new_token())
     items.set(key, encode_record(record), _EMPTY_EXPIRE_S, noreply)
     return record
+
+
+def _purge(items: Items, key: bytes) -> bool:
+    record = decode_record(items.get(key) or b"")
+    _empty(items, key)
+    return bool(record and record.entries)
 
 
 def _empty_unacknowledged(items: Items, key: bytes) -> Record:
