@@ -5,9 +5,12 @@ import gc
 import random
 import sqlite3
 import sys
+import tracemalloc
 
 import pytest
 
+from negative_cache_wsgi.configuration import load_settings
+from negative_cache_wsgi.senders import Senders
 from negative_cache_wsgi.stores import bodies
 
 from .support.child import Child, in_child
@@ -149,3 +152,18 @@ def objects_kept_by(_, flood, folder):
 @pytest.mark.parametrize("flood", FLOODS)
 def test_a_worker_keeps_nothing_for_each_request_in_a_flood_of(flood, tmp_path):
     assert in_child(objects_kept_by, flood, tmp_path) < MEASURED / 3
+
+
+@pytest.mark.parametrize(("requests", "padding"), [(8000, 0), (300, 20_000)])
+def test_a_flood_of_distinct_headers_is_not_remembered(requests, padding):
+    senders = Senders(load_settings({}))
+    request = {"wsgi.url_scheme": "https", "HTTP_HOST": "shop.example"}
+    tracemalloc.start()
+    try:
+        for number in range(requests):
+            senders.of({**request, "HTTP_ACCEPT_ENCODING": f"{'x' * (300 + padding)}{number}"})
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+    assert kept < 2 << 20

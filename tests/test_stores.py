@@ -6,6 +6,8 @@ from unittest.mock import ANY
 import msgspec
 import pytest
 
+from negative_cache_wsgi.stores import embedded
+
 from .support.site import BODY, SHOP
 
 
@@ -110,3 +112,13 @@ def test_a_life_longer_than_memcacheds_longest_expiry_works(make_site, memcached
     site.crawl("/old-hat")
 
     assert site.crawl("/old-hat").from_storage
+
+
+def test_two_keys_with_one_row_number_never_read_each_other(make_site, database, monkeypatch):
+    items = make_site(**database).cache.runtime.nodes.all[0].run(lambda connection, _: connection)
+    monkeypatch.setattr(embedded, "xxh3_64_intdigest", lambda key: 42)
+    items.set(b"first", b"one", 60)
+
+    assert items.look_up((b"second", 1, None))[0] is None
+    items.set(b"second", b"two", 60)
+    assert (items.get(b"first"), items.get(b"second")) == (None, b"two")
