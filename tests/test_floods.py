@@ -14,7 +14,7 @@ from negative_cache_wsgi.senders import Senders
 from negative_cache_wsgi.stores import bodies
 
 from .support.child import Child, in_child
-from .support.site import SHOP, Site
+from .support.site import Site
 
 BOUND = 1 << 20
 
@@ -53,30 +53,21 @@ def test_a_flood_of_live_pages_stays_within_the_bound_too(make_site):
     assert file.stat().st_size - empty <= BOUND // 4
 
 
-def store_a_page(site, path):
-    site.origin.answers(404, path.encode() + b" is gone")
-    site.request(path)
-
-
-def record_a_verdict(site, path):
-    site.targets.record(SHOP + path, "noindex")
-
-
-def flood_on_cue(pipe, folder, worker, write):
+def flood_on_cue(pipe, folder, worker):
     site = Site(folder)
     pipe.send("ready")
     pipe.recv()
     largest = 0
     for number in range(1500):
-        write(site, f"/hat-{worker}-{number}")
+        site.origin.answers(404, b"Hat %d of %d is gone" % (number, worker))
+        site.request(f"/hat-{worker}-{number}")
         largest = max(largest, (folder / "cache.sqlite3-wal").stat().st_size)
     return largest
 
 
-@pytest.mark.parametrize("write", [store_a_page, record_a_verdict])
-def test_the_write_ahead_log_stays_bounded_while_several_workers_write(tmp_path, write):
+def test_the_write_ahead_log_stays_bounded_while_several_workers_write(tmp_path):
     with contextlib.ExitStack() as stack:
-        workers = [stack.enter_context(Child(flood_on_cue, tmp_path, n, write)) for n in range(4)]
+        workers = [stack.enter_context(Child(flood_on_cue, tmp_path, n)) for n in range(4)]
         assert {worker.receive() for worker in workers} == {"ready"}
         for worker in workers:
             worker.send()

@@ -214,6 +214,18 @@ def test_nothing_is_stored_until_the_sitemaps_are_loaded(make_site):
     assert is_cached(site, "/hat")
 
 
+def test_an_unread_sitemap_shuts_the_guard_for_a_path_listed_on_another_host(make_site, store):
+    site = make_site(**store)
+    site.lists("/", "https://other.example/hat")
+    assert is_cached(site, "/hat")
+
+    changed = make_site(
+        sitemaps=[site.sitemap, site.sitemap.with_name("new.xml")], sync=False, **store
+    )
+
+    assert not changed.crawl("/hat").from_storage
+
+
 @pytest.mark.parametrize("before", ["/other-dead-hat", "/never-seen"])
 def test_the_guard_is_read_whatever_the_request_before_found(make_site, store, before):
     site = make_site(**store)

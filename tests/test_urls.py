@@ -104,12 +104,19 @@ def test_a_request_that_may_mean_another_page_neither_reads_nor_writes_the_entry
 )
 def test_an_entry_answers_only_requests_that_agree_on_a_header(make_site, tmp_path, header):
     site = make_site(vary_headers=["x-tenant"])
-    site.origin.answers(404, headers={"Vary": "accept-LANGUAGE , X-Country"})
+    if header in ("Accept-Language", "X-Country"):
+        site.origin.answers(404, headers={"Vary": "accept-LANGUAGE , X-Country"})
     requests = [{}, {header: ""}, {header: "None"}, {header: "s3cret"}, {header: "S3CRET"}]
 
     assert not any(site.crawl("/hat", headers=headers).from_storage for headers in requests)
     assert all(site.crawl("/hat", headers=headers).from_storage for headers in requests)
     assert not any(b"s3cret" in file.read_bytes() for file in tmp_path.glob("cache.sqlite3*"))
+
+
+def test_a_responses_own_vary_adds_to_the_headers_that_always_count(site):
+    site.origin.answers(404, headers={"Vary": "X-Country"})
+
+    assert not share_an_entry(site, "/hat", {"target": "/hat", "headers": {"X-Api-Key": "a"}})
 
 
 def test_a_value_cannot_move_from_one_header_to_another(site):
