@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -208,7 +209,17 @@ def other_requests(world):
     def storing(prefix, **more):
         return Contender(unseen(prefix), serving(world.cache(settings, **more)), dead)
 
-    plain = hit(world, settings)
+    def among(*prefixes):
+        """Shuffled, so that what one lookup needed says nothing about the next."""
+
+        def inputs(count):
+            paths = [new_paths(1, shuffling.choice(prefixes))[0] for _ in range(count)]
+            serve(writer, [environ(path) for path in paths])
+            return [environ(path) for path in paths]
+
+        return plain._replace(inputs=inputs)
+
+    plain, writer, shuffling = hit(world, settings), world.cache(settings), random.Random(0)
     us = race(
         {
             "hit": plain,
@@ -217,6 +228,7 @@ def other_requests(world):
             "hit, with escapes in the path": hit(
                 world, settings, prefix="/products/old-é-".encode().decode("latin-1")
             ),
+            "hit, shared and own bodies at random": among("/products/old-", "/products/old-own-"),
             "hit, a tenth of the URLs listed": hit(world, world.indexed(world.urls // 10)),
             "hit for a prerender service": hit(
                 world,

@@ -27,7 +27,7 @@ def answerer(runtime: "Runtime") -> Callable[[Environ, Page, Crawler], Answer | 
     def answer(environ: Environ, page: Page, crawler: Crawler) -> Answer | Lookup:
         """The stored response, or else the lookup that the origin's response will settle."""
         sender = page.sender
-        if not (settings.enabled and page.route.negative_cache) or sender.staging:
+        if not runtime.is_cached(page) or sender.staging:
             return Lookup(environ, page, crawler)
         try:
             reading = read(page)

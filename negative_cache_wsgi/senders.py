@@ -41,16 +41,12 @@ class Senders:
         headers = {key: x for key, x in zip(self._keys, values, strict=True) if x is not None}
         authority = headers.get("HTTP_HOST") or f"{headers['SERVER_NAME']}:{headers['SERVER_PORT']}"
         scheme, variant = headers["wsgi.url_scheme"], self.variants.of
-        origin, host = urls.origin_and_host(scheme, authority[: urls.MAX_AUTHORITY_LENGTH]) or (
-            "",
-            "",
-        )
+        place = urls.origin_and_host(scheme, authority[: urls.MAX_AUTHORITY_LENGTH])
         sender = Sender(
-            origin,
-            host,
-            staging=any(key in headers for key in self._staging),
+            *place or ("", ""),
+            staging=not headers.keys().isdisjoint(self._staging),
             takes_gzip=accepts(headers, "gzip"),
-            rewritten=any(key in headers for key in _REWRITING),
+            rewritten=not headers.keys().isdisjoint(_REWRITING),
             variants=(variant(headers, False, "", ()), variant(headers, True, "", ())),
         )
         if len(repr(values)) <= _MAX_KNOWN_CHARACTERS:

@@ -132,7 +132,7 @@ def wide_form(resource: str) -> str:
     path, _, query = unescape_fully(resource).partition("?")
     path = posixpath.normpath("/" + path.lstrip("/")).rstrip("/")
     # The first "?" may have been the path's own %3F, with a trailing slash and the query after it.
-    params = {param.rstrip("/=") for param in re.split("[?&]", query.replace("+", " "))}
+    params = {param.rstrip("/=") for param in query.replace("+", " ").replace("?", "&").split("&")}
     return join_query(path, "&".join(sorted(params - {"", "_escaped_fragment_"})))
 
 

@@ -39,7 +39,8 @@ class Variants:
         return hashlib.blake2b(ascii((self._rules, agreed)).encode(), digest_size=12).digest()
 
     def of(self, environ: Environ, mobile: bool, carrier: str, vary: tuple[str, ...]) -> bytes:
-        return self._memoised(mobile, carrier, vary, tuple(map(environ.get, self.keys + vary)))
+        digest = self._memoised(carrier, vary, *map(environ.get, self.keys + vary))
+        return digest + (b"m" if mobile else b"d")
 
     def find(
         self, entries: list[Entry], environ: Environ, mobile: bool, carrier: str, usual: bytes

@@ -83,7 +83,7 @@ class Nodes:
         return epoch
 
     def adopt_epoch(self, node: Node, found: bytes | None) -> bytes:
-        """In place of one that is lost or foreign, starts an epoch, which refuses every entry."""
+        """The epoch that was found, or a new one if that is lost or foreign."""
         if found is not None:
             if found.startswith(self.layout):
                 self.last_good_epoch = found

@@ -64,10 +64,9 @@ class Records:
         if record is not None and record.entries:
             self._expects_entry, self.expects_body = True, False
             return Reading(node, key, epoch, probed, record, body)
-        self._expects_entry = nodes.embedded
-        return Reading(
-            node, key, epoch, probed, record, None, stored is not None and record is None
-        )
+        self._expects_entry = nodes.embedded  # whose one statement always reads the guard
+        unreadable = stored is not None and record is None
+        return Reading(node, key, epoch, probed, record, None, unreadable)
 
     def reserve(self, reading: Reading) -> None:
         """Call before asking the origin: gives a URL without a record a generation to write to."""
