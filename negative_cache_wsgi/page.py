@@ -69,8 +69,8 @@ class Pages:
         query = without_params(query, route.ignore_params)
         return Page(origin, host, urls.join_query(path, query), route)
 
-    def spellings(self, url: str) -> set[str]:
-        """The URLs under which a server may have stored the page at `url`.
+    def spellings(self, url: str) -> list[Page]:
+        """The pages as which a server may have stored the one at `url`.
 
         Behind a TLS proxy the app sees http, and some servers hide how a path was escaped.
         """
@@ -85,33 +85,37 @@ class Pages:
         origins = {f"http://{authority}", f"https://{authority}"}
         if page.origin == f"https://{page.host}":
             origins.add(f"http://{authority}:443")
-        return {origin + resource for origin in origins for resource in resources}
+        return [Page(at, page.host, each, page.route) for at in origins for each in resources]
 
-    def _requested(self, environ: Environ, route: Route | None = None) -> Page | None:
-        decoded = decoded_path(environ)
-        if route is None:
-            route = self.routes.match(
-                decoded if decoded.isascii() else urls.octets_to_text(decoded)
-            )
-            if route is NO_ROUTE:
-                return None
+    def _requested(self, environ: Environ) -> Page | None:
+        path = decoded_path(environ)
+        found = self.routes.unambiguous(path)
+        if found is None:
+            route = self.routes.match(urls.octets_to_text(path))
+            return None if route is NO_ROUTE else self._spelt_out(environ, route)
+        if found.lastindex is None:
+            return None
+        route = self.routes.numbered[found.lastindex]
+        raw = environ.get("RAW_URI") or environ.get("REQUEST_URI") or path
+        if raw != path or environ.get("QUERY_STRING"):
+            return self._spelt_out(environ, route)
         sender = self.senders.of(environ)
         if not sender.origin:
             return None
-        query = environ.get("QUERY_STRING")
-        raw = environ.get("RAW_URI") or environ.get("REQUEST_URI") or decoded
-        if not query and raw == decoded and urls.is_unambiguous(raw):
-            return Page(sender.origin, sender.host, raw, route, "", sender, not sender.rewritten)
-        resource, sent = request_path(environ, decoded)
-        if query:
+        return Page(sender.origin, sender.host, path, route, "", sender, not sender.rewritten)
+
+    def _spelt_out(self, environ: Environ, route: Route) -> Page | None:
+        sender = self.senders.of(environ)
+        resource, sent = request_path(environ, decoded_path(environ))
+        if query := environ.get("QUERY_STRING"):
             query = without_params(urls.normalise_escapes(query), route.ignore_params)
             resource = urls.join_query(resource, query)
-        if resource[0] != "/" or len(resource) > urls.MAX_URL_LENGTH:
+        if not sender.origin or resource[0] != "/" or len(resource) > urls.MAX_URL_LENGTH:
             return None
         return Page(sender.origin, sender.host, resource, route, sent, sender)
 
     def _carried(self, environ: Environ) -> Page | None:
-        request = self._requested(environ, NO_ROUTE)
+        request = self._spelt_out(environ, NO_ROUTE)
         if request is None:
             return None
         path, _, query = request.resource.partition("?")

@@ -43,7 +43,7 @@ def settle(
         if effect == "drop" and runtime.is_cached(page):
             # The read failed, but the node may be back and hold an entry by now.
             with contextlib.suppress(StoreError):
-                runtime.records.purge(page.url, insist=False)
+                runtime.records.purge(page, insist=False)
         return None
     if policy.is_live(status):
         if decision.predicts_answer:

@@ -114,11 +114,33 @@ def test_a_life_longer_than_memcacheds_longest_expiry_works(make_site, memcached
     assert site.crawl("/old-hat").from_storage
 
 
+@pytest.mark.parametrize(
+    "tail", ["#", "%23", "+", " ", "\r\nget x", "\0", "\x7f", "é", "?x", "x" * 100, "x" * 300]
+)
+def test_a_url_and_its_own_body_have_keys_of_their_own(site, tail):
+    paths = ["/hat", f"/hat{tail}"]
+    for path in paths:
+        site.origin.answers(404, path.encode())
+        site.crawl(path)
+
+    replies = [site.crawl(path) for path in paths]
+
+    assert [reply.body.decode() for reply in replies if reply.from_storage] == paths
+
+
+def test_a_query_is_not_stored_in_a_key(site):
+    runtime = site.cache.runtime
+
+    assert b"sesame" not in runtime.records.read(runtime.pages.of_url(f"{SHOP}/?key=sesame")).key
+
+
 def test_two_keys_with_one_row_number_never_read_each_other(make_site, database, monkeypatch):
-    items = make_site(**database).cache.runtime.nodes.all[0].run(lambda connection, _: connection)
     monkeypatch.setattr(embedded, "xxh3_64_intdigest", lambda key: 42)
+    nodes = make_site(**database).cache.runtime.nodes
+    items = nodes.all[0].run(lambda connection, _: connection)
+    items.set(nodes.epoch_key, b"epoch")
     items.set(b"first", b"one", 60)
 
-    assert items.look_up((b"second", 1, None))[0] is None
+    assert items.look_up((b"second", 1, None))[:2] == (None, b"epoch")
     items.set(b"second", b"two", 60)
     assert (items.get(b"first"), items.get(b"second")) == (None, b"two")

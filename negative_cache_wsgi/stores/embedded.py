@@ -14,22 +14,17 @@ from ..database.access import Database, number
 from ..database.schema import items
 from .items import Found, Probe, Wanted
 
-# A row's key and its index entry.
-_ROW_BYTES = 150
+# A row's own overhead, and its index entry.
+_ROW_BYTES = 120
 # A row may leave as much of its last page empty as it fills.
 _HALF_PAGE_BYTES = 2048
-
-
-def _row(key: bytes) -> tuple[int, bytearray]:
-    """A row's number needs no index, and sqlite3 binds a bytearray faster than bytes."""
-    return xxh3_64_intdigest(key) >> 1, bytearray(key)
 
 
 class Ring:
     """The statements and the trimming that one process's connections share."""
 
     def __init__(self, database: Database, max_bytes: int, epoch_key: bytes, guard: Probe) -> None:
-        self.database = database
+        self.database, self._epoch_key = database, epoch_key
         self.trim_every = min(max_bytes // 64, 256 << 10)
         # Trimming at once covers processes that exit before they have written much.
         self.untrimmed = self.trim_every
@@ -49,7 +44,7 @@ class Ring:
         at_key = (items.c.id == row_id) & (items.c.key == key)
         sql = database.sql
         record = select(items.c.value).where(at_key)
-        epoch = select(items.c.value).where(items.c.id == number(_row(epoch_key)[0]))
+        epoch = select(items.c.value).where(items.c.id == number(self.row(epoch_key)[0]))
         self.get = sql(record, "i", "k")
         # One statement takes SQLite's locks once, and makes one round trip to PostgreSQL.
         together = select(record.scalar_subquery(), epoch.scalar_subquery(), guard.column, null())
@@ -66,53 +61,62 @@ class Ring:
         self.delete = sql(delete(items).where(at_key), "i", "k")
         self.trim = sql(delete(items).where(items.c.position < head - number(keep)))
 
+    def row(self, key: bytes) -> tuple[int, bytearray]:
+        """A row's number needs no index, and sqlite3 binds a bytearray faster than bytes."""
+        row_id = xxh3_64_intdigest(key) >> 1
+        # Out of reach of a URL that was made to have the epoch's hash.
+        return ~row_id if key == self._epoch_key else row_id, bytearray(key)
+
     def connect(self) -> "EmbeddedItems":
         return EmbeddedItems(self)
 
 
 class EmbeddedItems:
     def __init__(self, ring: Ring) -> None:
-        self._ring = ring
+        self._ring, self._row = ring, ring.row
         self._connection = ring.database.connect_for_requests()
         self._execute = self._connection.cursor().execute
 
     def look_up(self, wanted: Wanted) -> Found:
         key, path, _ = wanted
         assert path is not None, "the guard would pass every URL"
-        row_id, row_key = _row(key)
+        row_id, row_key = self._row(key)
         (found,) = self._execute(self._ring.look_up, (row_id, row_key, path))
         return found  # type: ignore[no-any-return]
 
     def get(self, key: bytes) -> bytes | None:
-        rows = self._execute(self._ring.get, _row(key)).fetchall()
+        rows = self._execute(self._ring.get, self._row(key)).fetchall()
         return rows[0][0] if rows else None
 
     def gets_many(self, keys: Sequence[bytes]) -> dict[bytes, tuple[bytes, Any]]:
         return {key: (value, value) for key in keys if (value := self.get(key)) is not None}
 
     def set(self, key: bytes, value: bytes, expire: int = 0, noreply: bool = False) -> bool:
-        return self._write(self._ring.set, (*_row(key), self._size(value, expire), value))
+        return self._write(self._ring.set, (*self._row(key), self._size(key, value, expire), value))
 
     def add(self, key: bytes, value: bytes, expire: int = 0, noreply: bool = False) -> bool:
-        return self._write(self._ring.add, (*_row(key), self._size(value, expire), value))
+        return self._write(self._ring.add, (*self._row(key), self._size(key, value, expire), value))
 
     def cas(self, key: bytes, value: bytes, cas: Any, expire: int = 0) -> bool:
-        return self._write(self._ring.cas, (self._size(value, expire), value, *_row(key), cas))
+        return self._write(
+            self._ring.cas, (self._size(key, value, expire), value, *self._row(key), cas)
+        )
 
     def touch(self, key: bytes, expire: int = 0) -> bool:
         """Calls an item in the ring's older half missing, so that it is written anew."""
-        rows = self._execute(self._ring.is_old, _row(key)).fetchall()
+        rows = self._execute(self._ring.is_old, self._row(key)).fetchall()
         return bool(rows) and not rows[0][0]
 
     def delete(self, key: bytes) -> None:
-        self._change(self._ring.delete, _row(key))
+        self._change(self._ring.delete, self._row(key))
 
     def close(self) -> None:
         self._connection.close()
 
-    def _size(self, value: bytes, expire: int) -> int | None:
+    def _size(self, key: bytes, value: bytes, expire: int) -> int | None:
         """None for an item that never expires, which leaves it without a position."""
-        size = len(value) + min(len(value), _HALF_PAGE_BYTES) + _ROW_BYTES
+        length = len(key) + len(value)
+        size = length + min(length, _HALF_PAGE_BYTES) + _ROW_BYTES
         self._ring.untrimmed += size
         return size if expire else None
 

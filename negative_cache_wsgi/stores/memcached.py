@@ -87,7 +87,7 @@ class MemcachedItems(Client):  # type: ignore[misc]
         )
 
     def check_key(self, key: bytes, key_prefix: bytes) -> bytes:
-        """Every key is made of digests, so none needs checking."""
+        """Every key is a digest or an unambiguous URL, so none needs checking."""
         return key
 
     def _raise_errors(self, line: bytes, name: bytes) -> None:

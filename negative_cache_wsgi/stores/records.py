@@ -9,6 +9,7 @@ from msgspec import Struct
 from ..entry import Change, Entry, Record, decode_record, encode_record, new_token
 from ..page import Page
 from ..settings import Settings
+from ..urls import is_unambiguous
 from .items import Items, NoRoom, Probe
 from .nodes import Node, Nodes
 
@@ -18,9 +19,10 @@ MAX_EXPIRE_S = 30 * _DAY_S
 # A record without entries only has to outlast the origin requests under way.
 _EMPTY_EXPIRE_S = 3600
 _ATTEMPTS = 5
-_KEY_CHARACTERS = 24
+_MAX_URL_IN_KEY = 128
+_DIGEST_CHARACTERS = 24
 # After a record's key, it makes the key of a body that only this URL has.
-BESIDE = b"+"
+BESIDE = b"#"
 
 
 class Reading(Struct, gc=False):
@@ -45,16 +47,19 @@ class Records:
         # Longer than its life, so that the re-ask curve and the time dead reach past it.
         self._expire_s = min(MAX_EXPIRE_S, max(14 * _DAY_S, 2 * settings.life_ms // 1000))
 
-    def _place(self, url: str) -> tuple[Node, bytes]:
-        nodes = self._nodes
-        key = nodes.prefix + b2a_base64(blake2b(url.encode()).digest())[:_KEY_CHARACTERS]
+    def _place(self, page: Page) -> tuple[Node, bytes]:
+        nodes, url = self._nodes, (page.origin + page.resource).encode()
+        # Such a path has only characters that memcached takes in a key, and no query.
+        if len(url) > _MAX_URL_IN_KEY or not (page.unambiguous or is_unambiguous(page.resource)):
+            url = b2a_base64(blake2b(url).digest())[:_DIGEST_CHARACTERS]
+        key = nodes.prefix + url
         return nodes.only or nodes.holding(key), key
 
     def read(self, page: Page) -> Reading:
         nodes = self._nodes
         if not nodes.agreed:
             nodes.agree_on_layout()
-        node, key = self._place(page.origin + page.resource)
+        node, key = self._place(page)
         guard_key = self._guard.key_of(page) if self._expects_entry else None
         body_key = key + BESIDE if self.expects_body else None
         stored, epoch, probed, body = node.run(nodes.look_up, (key, guard_key, body_key))
@@ -103,9 +108,9 @@ class Records:
             reading.node.run(_empty_unacknowledged, reading.key)
             reading.node.unconfirmed = True
 
-    def purge(self, url: str, insist: bool) -> bool:
+    def purge(self, page: Page, insist: bool) -> bool:
         """Whether the URL had an entry."""
-        node, key = self._place(url)
+        node, key = self._place(page)
         return (node.insist if insist else node.run)(_purge, key)
 
     def _swap(
