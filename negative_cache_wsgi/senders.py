@@ -9,7 +9,7 @@ from .variants import Variants
 from .wsgi import Environ, environ_key
 
 _REWRITING = ("HTTP_X_FORWARDED_PREFIX", "HTTP_X_ORIGINAL_URL", "HTTP_X_REWRITE_URL")
-_PLACE = ("wsgi.url_scheme", "HTTP_HOST", "SERVER_NAME", "SERVER_PORT")
+_PLACE = ("wsgi.url_scheme", "HTTP_HOST")
 _MAX_KNOWN = 1024
 _MAX_KNOWN_CHARACTERS = 1024
 
@@ -34,12 +34,12 @@ class Senders:
 
     def of(self, environ: Environ) -> Sender:
         values = (*map(environ.get, self._keys),)
-        return self._known.get(values) or self._meet(values)
+        return self._known.get(values) or self._meet(values, environ)
 
-    def _meet(self, values: tuple[str | None, ...]) -> Sender:
-        """Sees nothing of the request but what it is remembered by."""
+    def _meet(self, values: tuple[str | None, ...], environ: Environ) -> Sender:
+        # Only what it is remembered by, so that nothing else can pass to another request.
         headers = {key: x for key, x in zip(self._keys, values, strict=True) if x is not None}
-        authority = headers.get("HTTP_HOST") or f"{headers['SERVER_NAME']}:{headers['SERVER_PORT']}"
+        authority = headers.get("HTTP_HOST") or f"{environ['SERVER_NAME']}:{environ['SERVER_PORT']}"
         scheme, variant = headers["wsgi.url_scheme"], self.variants.of
         place = urls.origin_and_host(scheme, authority[: urls.MAX_AUTHORITY_LENGTH])
         sender = Sender(
@@ -49,7 +49,7 @@ class Senders:
             rewritten=not headers.keys().isdisjoint(_REWRITING),
             variants=(variant(headers, False, "", ()), variant(headers, True, "", ())),
         )
-        if len(repr(values)) <= _MAX_KNOWN_CHARACTERS:
+        if headers.get("HTTP_HOST") and len(repr(values)) <= _MAX_KNOWN_CHARACTERS:
             if len(self._known) >= _MAX_KNOWN:
                 self._known.clear()
             self._known[values] = sender

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import bindparam, exists, func, select, union_all
+from sqlalchemy import ColumnElement, bindparam, case, exists, select, union_all
 
 from .. import urls
 from ..database.access import Database, number
@@ -39,13 +39,14 @@ class Guard:
         on_host = on_path.where(targets.c.host_key == bindparam("host"))
         named = exists().where(hosts.c.site == site, hosts.c.host_key == bindparam("host"))
         guarded = on_path if self._any_target else on_path.where(is_listed)
-        # Each gives a row only if it stands in the way, which is cheaper than a row for every hit.
-        obstacles = [select(number(_PATH_MATCHES)).where(guarded)]
+        obstacles: list[tuple[ColumnElement[bool], Any]] = [(guarded, number(_PATH_MATCHES))]
         if settings.sitemaps:
             loaded = sites.c.id == site, sites.c.loaded == number(index_fingerprint(settings))
-            obstacles.insert(0, select(number(_NOT_LOADED)).where(~exists().where(*loaded)))
-        self.column = func.coalesce(*(x.scalar_subquery() for x in obstacles), number(_NO_MATCH))
-        self._probe_sql = database.sql(union_all(*obstacles), "path")
+            obstacles.insert(0, (~exists().where(*loaded), number(_NOT_LOADED)))
+        self.column = case(*obstacles, else_=number(_NO_MATCH))
+        # On its own, it is cheaper as a statement that usually gives no row.
+        rows = union_all(*(select(found).where(condition) for condition, found in obstacles))
+        self._probe_sql = database.sql(rows, "path")
         details = select(named, on_path.where(is_listed), on_host.where(is_listed), on_host)
         self._details_sql = database.sql(details, "host", "path", "path", "host", "path", "host")
         self.link = Link(

@@ -7,7 +7,7 @@ bytes written, and whatever lies more than `max_bytes` behind is deleted. Nothin
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, null, select, update
+from sqlalchemy import bindparam, delete, func, select, update
 from xxhash import xxh3_64_intdigest
 
 from ..database.access import Database, number
@@ -47,7 +47,7 @@ class Ring:
         epoch = select(items.c.value).where(items.c.id == number(self.row(epoch_key)[0]))
         self.get = sql(record, "i", "k")
         # One statement takes SQLite's locks once, and makes one round trip to PostgreSQL.
-        together = select(record.scalar_subquery(), epoch.scalar_subquery(), guard.column, null())
+        together = select(record.scalar_subquery(), epoch.scalar_subquery(), guard.column)
         self.look_up = sql(together, "i", "k", "path")
         upsert = insert.on_conflict_do_update(index_elements=["id"], set_=replacing)
         self.set = sql(upsert, "i", "k", "size", "v")
@@ -81,8 +81,8 @@ class EmbeddedItems:
         key, path, _ = wanted
         assert path is not None, "the guard would pass every URL"
         row_id, row_key = self._row(key)
-        (found,) = self._execute(self._ring.look_up, (row_id, row_key, path))
-        return found  # type: ignore[no-any-return]
+        ((record, epoch, probed),) = self._execute(self._ring.look_up, (row_id, row_key, path))
+        return record, epoch, probed, None
 
     def get(self, key: bytes) -> bytes | None:
         rows = self._execute(self._ring.get, self._row(key)).fetchall()
