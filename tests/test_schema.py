@@ -4,15 +4,17 @@ import contextlib
 import os
 import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import NullPool, create_engine, inspect, text
 
 from negative_cache_wsgi import NegativeCache, SitemapError, StoreError
+from negative_cache_wsgi.database import sqlite
 from negative_cache_wsgi.database.schema import VERSION
 
 from .support.child import Child, in_child
-from .support.faults import sqlite_files, warnings_about
+from .support.faults import locked, sqlite_files, warnings_about
 from .support.site import SHOP, Origin, Site
 
 
@@ -58,6 +60,18 @@ def test_processes_that_start_together_create_the_schema_once(database, engine, 
     assert tables["negative_cache_schema"] == [(VERSION,)]
     assert len(tables["negative_cache_sites"]) == 1
     assert len(tables["negative_cache_targets"]) == len(workers)
+
+
+def test_a_read_waits_while_another_process_makes_the_file(tmp_path, monkeypatch):
+    file = tmp_path / "cache.sqlite3"
+    backend = sqlite.SQLite(file, follows_working_directory=False)
+    reader = backend.connect(30, for_requests=False)
+    with contextlib.closing(reader), contextlib.ExitStack() as maker:
+        maker.enter_context(locked(file))
+        until_it_is_done = SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: maker.close())
+        monkeypatch.setattr(sqlite, "time", until_it_is_done)
+
+        assert reader.cursor().execute("SELECT * FROM sqlite_master").fetchall() == []
 
 
 def test_the_tables_of_an_app_in_the_same_database_are_left_alone(make_site, database, engine):

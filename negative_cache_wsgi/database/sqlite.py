@@ -9,12 +9,28 @@ from typing import Any
 
 from sqlalchemy import Connection, Table
 from sqlalchemy.dialects.sqlite import insert
-from sqlalchemy.exc import OperationalError
 
 _BUSY_SLICE_S = 0.01
 _POLL_S = 0.001
 _LOG_BYTES = 8 << 20
 _MAX_LOG_WAIT_S = 1.0
+_SETTINGS = ("synchronous = NORMAL", "temp_store = MEMORY", f"journal_size_limit = {_LOG_BYTES}")
+
+
+class _PatientCursor(sqlite3.Cursor):
+    """A read can find the file locked too, while another process makes, recovers or closes it."""
+
+    connection: "_PatientConnection"
+
+    def execute(self, sql: str, values: Any = (), /) -> Any:
+        return _wait_while_locked(super().execute, sql, values, self.connection.patience_s)
+
+
+class _PatientConnection(sqlite3.Connection):
+    patience_s: float
+
+    def cursor(self, factory: Any = _PatientCursor) -> Any:
+        return super().cursor(factory)
 
 
 class SQLite:
@@ -36,14 +52,15 @@ class SQLite:
             timeout=timeout_s if for_requests else _BUSY_SLICE_S,
             isolation_level=None,
             check_same_thread=False,
+            factory=sqlite3.Connection if for_requests else _PatientConnection,
         )
+        if isinstance(connection, _PatientConnection):
+            connection.patience_s = timeout_s
         # Any write empties every other connection's cache, and a small one stays in the CPU's.
         cache_kib = 600 if for_requests else 32_000
         try:
-            _wait_while_locked(connection.execute, "PRAGMA synchronous = NORMAL", timeout_s)
-            connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
-            connection.execute("PRAGMA temp_store = MEMORY")
-            connection.execute(f"PRAGMA cache_size = -{cache_kib}")
+            for setting in (*_SETTINGS, f"cache_size = -{cache_kib}"):
+                connection.cursor().execute(f"PRAGMA {setting}").close()
         except sqlite3.Error:
             connection.close()
             raise
@@ -51,10 +68,10 @@ class SQLite:
 
     def lock_for_writing(self, connection: Connection, timeout_s: float) -> None:
         self._limit_log(connection.exec_driver_sql, timeout_s)
-        _wait_while_locked(connection.exec_driver_sql, "BEGIN IMMEDIATE", timeout_s)
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
 
     def lock_schema(self, connection: Connection, timeout_s: float) -> None:
-        _wait_while_locked(connection.exec_driver_sql, "PRAGMA journal_mode = WAL", timeout_s)
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         self.lock_for_writing(connection, timeout_s)
 
     def analyse(self, connection: Connection, *tables: Table) -> None:
@@ -67,8 +84,7 @@ class SQLite:
         execute("PRAGMA busy_timeout = 0").fetchall()
         try:
             self._limit_log(execute, timeout_s)
-            written = _wait_while_locked(lambda sql: execute(sql, values), statement, timeout_s)
-            return bool(written.rowcount)
+            return bool(_wait_while_locked(execute, statement, values, timeout_s).rowcount)
         finally:
             execute(f"PRAGMA busy_timeout = {int(timeout_s * 1000)}").fetchall()
 
@@ -99,13 +115,13 @@ class SQLite:
             return 0
 
 
-def _wait_while_locked(execute: Any, statement: str, timeout_s: float) -> Any:
+def _wait_while_locked(execute: Any, statement: str, values: Any, timeout_s: float) -> Any:
     # Waits in Python: SQLite's own wait would stop every greenlet of a gevent worker.
     give_up_at = time.monotonic() + timeout_s
     while True:
         try:
-            return execute(statement)
-        except (OperationalError, sqlite3.OperationalError) as error:
+            return execute(statement, values)
+        except sqlite3.OperationalError as error:
             if "locked" not in str(error) or time.monotonic() > give_up_at:
                 raise
         time.sleep(_POLL_S)
