@@ -163,11 +163,24 @@ def test_a_deleted_sqlite_file_is_made_again(make_site, entries, with_its_log):
 
     def is_back():
         assert not site.crawl("/listed").from_storage
-        return file.exists() and site.targets.get(SHOP + "/listed")
+        # A connection to the old file may fail before the worker has noticed.
+        with contextlib.suppress(StoreError):
+            return file.exists() and site.targets.get(SHOP + "/listed")
 
     wait_until(is_back, what="a new database")
     wait_for_hits(site, PATHS)
     assert hits(site, ["/listed", "/listed"]) == set()
+
+
+def test_a_new_connection_makes_the_schema_in_a_file_that_was_deleted(make_site):
+    site = make_site()
+    site.cache.metrics.close()
+
+    with site.cache.runtime.database.read():
+        for path in sqlite_files(site.settings["database"]):
+            path.unlink()
+
+        assert site.targets.get(SHOP + "/hat") is None
 
 
 def fill_the_disk(_, folder):

@@ -41,7 +41,6 @@ class Database:
         self.backend = backend
         self.site = xxhash.xxh32_intdigest(settings.namespace.encode()) >> 1
         self.request_timeout_s = settings.store_timeout_ms / 1000
-        self._prepared = False
         self._engine = create_engine(
             backend.engine_url,
             creator=lambda: backend.connect(PATIENCE_S, for_requests=False),
@@ -55,10 +54,11 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._using():
-            self._prepare()
-            with self._engine.connect() as connection:
-                yield connection
+        with self._using(), self._engine.connect() as connection:
+            # Once for each connection: a new one may find that the file has been deleted.
+            if "prepared" not in connection.info:
+                self._prepare(connection)
+            yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
@@ -71,9 +71,8 @@ class Database:
         """A bare driver connection with a short timeout, for statements from `sql()`."""
 
         def connect() -> Any:
-            self._prepared = False
-            with self._using(named=False):
-                self._prepare()
+            with self._using(named=False), self._engine.connect() as connection:
+                self._prepare(connection)
             return self.backend.connect(self.request_timeout_s, for_requests=True)
 
         return call_within(self.request_timeout_s * _TIMEOUTS_TO_OPEN, "connect", connect)
@@ -99,23 +98,19 @@ class Database:
             return None
 
     def close_idle(self) -> None:
-        self._prepared = False
         self._engine.dispose()
 
-    def _prepare(self) -> None:
-        if self._prepared:
-            return
-        with self._engine.connect() as connection:
-            site = select(schema.sites.c.id).where(schema.sites.c.id == self.site)
-            if not self._has_schema(connection) or connection.scalar(site) is None:
-                self.backend.lock_schema(connection, PATIENCE_S)
-                if not self._has_schema(connection):
-                    schema.metadata.create_all(connection)
-                    connection.execute(schema.versions.insert().values(version=schema.VERSION))
-                insert = self.backend.insert(schema.sites).values(id=self.site)
-                connection.execute(insert.on_conflict_do_nothing())
-                connection.commit()
-        self._prepared = True
+    def _prepare(self, connection: Connection) -> None:
+        site = select(schema.sites.c.id).where(schema.sites.c.id == self.site)
+        if not self._has_schema(connection) or connection.scalar(site) is None:
+            self.backend.lock_schema(connection, PATIENCE_S)
+            if not self._has_schema(connection):
+                schema.metadata.create_all(connection)
+                connection.execute(schema.versions.insert().values(version=schema.VERSION))
+            insert = self.backend.insert(schema.sites).values(id=self.site)
+            connection.execute(insert.on_conflict_do_nothing())
+        connection.commit()
+        connection.info["prepared"] = True
 
     def _has_schema(self, connection: Connection) -> bool:
         if not inspect(connection).has_table(schema.versions.name):
