@@ -8,7 +8,10 @@ from .settings import Settings
 from .variants import Variants
 from .wsgi import Environ, environ_key
 
-_REWRITING = ("HTTP_X_FORWARDED_PREFIX", "HTTP_X_ORIGINAL_URL", "HTTP_X_REWRITE_URL")
+# Where a proxy tells what the client asked for. The guard checks each as another reading.
+PREFIX_KEY = "HTTP_X_FORWARDED_PREFIX"
+ORIGINAL_URL_KEYS = ("HTTP_X_ORIGINAL_URL", "HTTP_X_REWRITE_URL")
+_REWRITING = (PREFIX_KEY, *ORIGINAL_URL_KEYS)
 _PLACE = ("wsgi.url_scheme", "HTTP_HOST")
 _MAX_KNOWN = 1024
 _MAX_KNOWN_CHARACTERS = 1024

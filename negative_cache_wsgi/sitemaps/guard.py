@@ -15,6 +15,7 @@ from ..link import Link
 from ..page import Page
 from ..policy import Guard as Verdict
 from ..routes import Routes, without_params
+from ..senders import ORIGINAL_URL_KEYS, PREFIX_KEY
 from ..settings import Settings
 from ..wsgi import Environ
 from .fingerprint import index_fingerprint
@@ -140,9 +141,9 @@ def _other_readings(page: Page, environ: Environ) -> Iterator[tuple[str, str]]:
         resources.append(urls.join_query(page.carrier, query))
     if "%3F" in page.resource:
         resources.append(page.resource.replace("%3F", "?", 1))
-    if prefix := environ.get("HTTP_X_FORWARDED_PREFIX", "")[: urls.MAX_URL_LENGTH]:
+    if prefix := environ.get(PREFIX_KEY, "")[: urls.MAX_URL_LENGTH]:
         resources.append(urls.normalise_escapes("/" + prefix.strip("/")) + page.resource)
-    for key in ("HTTP_X_ORIGINAL_URL", "HTTP_X_REWRITE_URL"):
+    for key in ORIGINAL_URL_KEYS:
         if environ.get(key):
             resources.append(urls.normalise_escapes(environ[key][: urls.MAX_URL_LENGTH]))
     for resource in resources:
