@@ -13,7 +13,7 @@ from contextlib import ExitStack
 
 from pymemcache.client.base import Client
 
-from negative_cache_wsgi.bots import GOOGLEBOT
+from negative_cache_wsgi.request.crawlers import GOOGLEBOT
 from tests.support.servers import ROOT, Server, find_program, free_port
 
 from . import proxies, workload

@@ -15,10 +15,10 @@ from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from negative_cache_wsgi.bots import GOOGLEBOT
 from negative_cache_wsgi.replay.options import site_settings, windows_to_try
 from negative_cache_wsgi.replay.run import replay_logs
 from negative_cache_wsgi.report.units import window
+from negative_cache_wsgi.request.crawlers import GOOGLEBOT
 from negative_cache_wsgi.settings import HOUR_MS
 
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"

@@ -8,7 +8,7 @@ import sys
 from functools import cache
 
 from negative_cache_wsgi import NegativeCache
-from negative_cache_wsgi.bots import GOOGLEBOT
+from negative_cache_wsgi.request.crawlers import GOOGLEBOT
 
 HOST = "shop.example"
 URLS_PER_FILE = 50_000

@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterable, Mapping
 from os import getpid
 from typing import Any
 
-from .answering import prepare_to_proxy
-from .background import FaultLog
-from .bots import GOOGLEBOT, MAX_AGENT_LENGTH, Crawlers
-from .capture import Capture
-from .configuration import load_settings
 from .database.backend import backend_for
-from .explain import Explanation, explain
+from .engine.answering import prepare_to_proxy
+from .engine.explain import Explanation, explain
 from .metrics.recorder import Metrics
-from .page import Pages
+from .request.crawlers import GOOGLEBOT, MAX_AGENT_LENGTH, Crawlers
+from .request.page import Pages
+from .request.variables import Application, Environ, StartResponse
 from .runtime import Runtime
 from .settings import Home
+from .settings.loading import load_settings
 from .sitemaps.walk import WalkReport
+from .support.background import FaultLog
 from .targets.registry import Targets
-from .wsgi import Application, Environ, StartResponse
+from .wsgi.capture import Capture
 
 
 class NegativeCache:
@@ -37,7 +37,7 @@ class NegativeCache:
     ) -> None:
         self.app = app
         self.settings = load_settings(settings, home)
-        self.targets = Targets(lambda: self.runtime)
+        self.targets = Targets(lambda: self.runtime.target_parts)
         self._clock = clock or time.time
         self._backend = backend_for(self.settings)
         self._pages = Pages(self.settings)

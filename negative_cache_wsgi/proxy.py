@@ -9,11 +9,11 @@ import urllib3
 from werkzeug.http import is_hop_by_hop_header, parse_list_header
 from werkzeug.wsgi import get_content_length, get_input_stream
 
-from . import urls
-from .background import FaultLog
 from .errors import SettingsError
-from .page import decoded_path, request_path
-from .wsgi import Environ, Headers, StartResponse
+from .request import urls
+from .request.page import decoded_path, request_path
+from .request.variables import Environ, Headers, StartResponse
+from .support.background import FaultLog
 
 _CHUNK_BYTES = 64 << 10
 

@@ -9,27 +9,28 @@ from collections.abc import Callable
 from math import floor
 from typing import Any
 
-from .answering import answerer
-from .background import FaultLog, Periodic, call_within
 from .database.access import Database
 from .database.backend import Backend
-from .entry import reseed_tokens
+from .engine.answering import answerer
+from .engine.recheck import Rechecks
 from .errors import StoreError
-from .link import Link
 from .metrics.counters import Counters
 from .metrics.recorder import Metrics
 from .metrics.sink import StatsdSink
-from .page import Page, Pages
-from .recheck import Rechecks
+from .request.page import Page, Pages
+from .request.variables import Application
+from .rules.entry import reseed_tokens
 from .settings import Settings
 from .sitemaps.guard import Guard
 from .sitemaps.walker import Walker
 from .stores.bodies import Bodies
 from .stores.nodes import Nodes
 from .stores.records import Records
+from .support.background import FaultLog, Periodic, call_within
+from .support.pool import Link
+from .targets.registry import TargetParts
 from .targets.reopening import Reopener
 from .targets.sightings import Sightings
-from .wsgi import Application
 
 _EXIT_WAIT_S = 0.5
 _FLUSH_WAIT_S = 2.0
@@ -66,6 +67,9 @@ class Runtime:
         reopener = Reopener(settings.reopen, database, self.metrics, now)
         self.sightings = Sightings(settings, pages.routes, database, reopener, self.metrics, now)
         self.walker = Walker(settings, database, now, reopener.relisted)
+        self.target_parts = TargetParts(
+            settings.schedule, pages.routes, database, self.metrics, now, self._drop_entries
+        )
         self.answer = answerer(self)
         self._links: list[Link[Any]] = [*self.nodes.all, self.guard.link]
         self._reconnected_at = time.monotonic()
@@ -102,6 +106,11 @@ class Runtime:
             self._tending.start()
             raise failure
         return found
+
+    def _drop_entries(self, url: str) -> None:
+        # A node that fails here gets a new epoch when it returns.
+        with contextlib.suppress(StoreError):
+            self.purge(url, insist=False)
 
     def tend(self) -> None:
         """Tries failed servers from here, so that no request has to wait for one again."""

@@ -8,7 +8,7 @@ import socket
 import time
 from typing import NamedTuple
 
-from negative_cache_wsgi.bots import GOOGLEBOT
+from negative_cache_wsgi.request.crawlers import GOOGLEBOT
 from tests.support.faults import paused
 from tests.support.servers import Memcached, PostgreSQL
 from tests.support.site import urlset

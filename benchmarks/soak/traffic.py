@@ -5,7 +5,7 @@ import random
 import time
 from urllib.parse import urlencode
 
-from negative_cache_wsgi.bots import GOOGLEBOT
+from negative_cache_wsgi.request.crawlers import GOOGLEBOT
 from tests.support.site import BROWSER, GOOGLEBOT_MOBILE
 
 from .fleet import send, url_of

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from ..background import log
 from ..errors import SettingsError, SitemapError, StoreError
+from ..support.background import log
 from .loading import Source
 
 # Each is imported when it is called, so that no command waits for another's libraries.

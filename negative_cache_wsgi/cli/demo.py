@@ -7,7 +7,7 @@ import click
 def demo() -> None:
     """Crawl a slow Flask shop behind the cache, and show what happens."""
     try:
-        from ..demo import run_demo
+        from .demo_shop import run_demo
     except ModuleNotFoundError as error:
         if error.name != "flask":
             raise

@@ -2,8 +2,8 @@
 
 import click
 
-from ..bots import GOOGLEBOT
-from ..urls import split_url
+from ..request.crawlers import GOOGLEBOT
+from ..request.urls import split_url
 from .loading import Source, pass_source
 from .output import json_option, print_json, refusing_bad_urls
 

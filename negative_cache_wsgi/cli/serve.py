@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from ..configuration import parse_address
+from ..settings.loading import parse_address
 from .loading import Source, pass_source
 from .output import log_to_stderr
 

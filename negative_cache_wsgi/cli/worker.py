@@ -38,7 +38,7 @@ def run(
     as_json: bool,
 ) -> None:
     """Render due targets and record their verdicts."""
-    from ..background import log
+    from ..support.background import log
     from ..targets.worker import Worker
     from .config_file import has_origin
 

@@ -17,9 +17,9 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from ..background import call_within
 from ..errors import StoreError
 from ..settings import Settings
+from ..support.background import call_within
 from . import schema
 from .backend import Backend
 from .forks import holding_off_forks

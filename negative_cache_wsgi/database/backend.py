@@ -6,8 +6,8 @@ from typing import Any, Protocol
 from sqlalchemy import Connection, Table, make_url
 from sqlalchemy.exc import ArgumentError
 
-from ..configuration import settings_error
 from ..settings import Settings
+from ..settings.loading import settings_error
 
 
 class Backend(Protocol):

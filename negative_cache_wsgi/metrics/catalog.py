@@ -5,6 +5,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
+from ..rules.verdicts import REASONS
 from ..settings import DAY_MS
 
 OUTCOMES = {
@@ -47,7 +48,6 @@ REOPEN_OUTCOMES = {
     "shed": "The queue of lookups was full.",
 }
 EVIDENCE = ("traffic", "recheck", "sitemap")
-REASONS = ("http-gone", "noindex", "canonical-mismatch", "redirect")
 # Each label holds the ages below its bound.
 AGES = {
     "0-1d": DAY_MS,

@@ -4,7 +4,7 @@ import threading
 from collections import Counter, deque
 from typing import TypeVar
 
-from ..background import Periodic
+from ..support.background import Periodic
 from .catalog import counter_name
 from .counters import Counters
 from .sink import StatsdSink

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from ..report import verdict as bar
+from ..report import conclusion as bar
+from ..report.conclusion import Conclusion
 from ..report.units import count, window
-from ..report.verdict import Verdict
 from .result import Policy
 
 _NEARLY = 0.9
@@ -14,7 +14,7 @@ _RULE = (
 )
 
 
-def recommend(policies: list[Policy], span_ms: int) -> tuple[Policy | None, Verdict]:
+def recommend(policies: list[Policy], span_ms: int) -> tuple[Policy | None, Conclusion]:
     if lack := bar.lacking_evidence(span_ms, max(policy.saved for policy in policies)):
         return None, replace(bar.too_little_evidence(f"{lack} Try a longer log."), rule=_RULE)
     passing = [
@@ -24,7 +24,7 @@ def recommend(policies: list[Policy], span_ms: int) -> tuple[Policy | None, Verd
     ]
     if not passing:
         reason = f"Pages come back too often for these windows. {bar.TO_LOWER_THE_RISK}"
-        return None, Verdict("too-risky", "No window is recommended.", reason, _RULE)
+        return None, Conclusion("too-risky", "No window is recommended.", reason, _RULE)
     enough = _NEARLY * max(policy.saved for policy in passing)
     best = min(
         (policy for policy in passing if policy.saved >= enough),
@@ -37,4 +37,4 @@ def recommend(policies: list[Policy], span_ms: int) -> tuple[Policy | None, Verd
         f"{', '.join(f'{name}={ms}' for name, ms in settings.items() if ms is not None)}."
     )
     headline = f"Recommended: a fresh window of {window(best.fresh_ms, best.max_fresh_ms)}."
-    return best, Verdict("ready", headline, reason, _RULE)
+    return best, Conclusion("ready", headline, reason, _RULE)

@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from .. import policy
 from ..errors import SitemapError
+from ..rules import policy
 from ..settings import MINUTE_MS, Settings
 from .errors import ReplayError
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from ..configuration import load_settings
 from ..report.units import duration
 from ..settings import HOUR_MS, MINUTE_MS, Route, Settings
+from ..settings.loading import load_settings
 from .errors import ReplayError
 
 _FIXED_MS = (15 * MINUTE_MS, 30 * MINUTE_MS, HOUR_MS, 2 * HOUR_MS, 4 * HOUR_MS)

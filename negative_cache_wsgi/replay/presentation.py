@@ -33,7 +33,7 @@ def present(result: Result) -> Document:
     notes = [*result.notes, _BLIND_SPOT]
     if first := result.first_unreadable:
         notes.insert(0, f"The first unreadable line is {first.file}:{first.line}: {first.text}")
-    return Document("Negative cache replay", subtitle, result.verdict, figures, sections, notes)
+    return Document("Negative cache replay", subtitle, result.conclusion, figures, sections, notes)
 
 
 def _windows(result: Result) -> Section:

@@ -1,9 +1,9 @@
 """What a replay found. A Result is `replay --json`."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from ..report.conclusion import Conclusion
 from ..report.curve import Curve
-from ..report.verdict import Verdict
 from .logs import Unreadable
 
 
@@ -32,7 +32,7 @@ class Result(Struct, kw_only=True):
     returned_urls: int
     policies: list[Policy]
     recommended: Policy | None
-    verdict: Verdict
+    conclusion: Conclusion = field(name="verdict")
     crawlers: list[CrawlerHabits]
     most_asked: dict[str, int]
     most_returned: dict[str, int]

@@ -77,7 +77,7 @@ class _Run:
             for rules in [each.settings]
         ]
         first, last = traffic.span
-        recommended, verdict = recommend(policies, last - first)
+        recommended, conclusion = recommend(policies, last - first)
         dead = traffic.dead_requests
         return Result(
             lines=logs.lines,
@@ -90,7 +90,7 @@ class _Run:
             returned_urls=self._returned.pages,
             policies=policies,
             recommended=recommended,
-            verdict=verdict,
+            conclusion=conclusion,
             crawlers=[
                 CrawlerHabits(name, dead[name], Curve.of(self._habits.gaps[name]))
                 for name in sorted(dead, key=lambda name: (-dead[name], name))

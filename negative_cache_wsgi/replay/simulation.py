@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ..entry import Entry
-from ..policy import FRESH, STALE, changed, decide, is_live, recheck_method, settle, stored
+from ..rules.entry import Entry
+from ..rules.policy import FRESH, STALE, changed, decide, is_live, recheck_method, settle, stored
 from ..settings import Settings
 from .traffic import Ask
 

@@ -12,10 +12,10 @@ from itertools import groupby
 from operator import itemgetter
 from urllib.parse import unquote
 
-from ..bots import MAX_AGENT_LENGTH, Crawler, Crawlers
-from ..page import Pages
+from ..request.crawlers import MAX_AGENT_LENGTH, Crawler, Crawlers
+from ..request.page import Pages
+from ..request.urls import unescape_octets
 from ..settings import Settings
-from ..urls import unescape_octets
 from .line import Line
 from .spool import Row, Spool
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .conclusion import Conclusion
 from .curve import Curve
-from .verdict import Verdict
 
 
 class Figure(NamedTuple):
@@ -48,7 +48,7 @@ class Section(NamedTuple):
 class Document(NamedTuple):
     title: str
     subtitle: str
-    verdict: Verdict
+    conclusion: Conclusion
     figures: Sequence[Figure]
     sections: Sequence[Section]
     notes: Sequence[str]

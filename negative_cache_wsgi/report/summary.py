@@ -1,23 +1,24 @@
-"""Turns the workers' counters into saving, risk and a verdict. A Summary is `report --json`."""
+"""Turns the workers' counters into saving, risk and a conclusion. A Summary is `report --json`."""
 
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ..metrics import catalog
+from ..rules.verdicts import REASONS
 from ..settings import HOUR_MS, Settings
-from .curve import Curve
-from .refusals import Refusal, refusals
-from .units import count
-from .verdict import (
+from .conclusion import (
     MIN_SAVED,
     TO_LOWER_THE_RISK,
-    Verdict,
+    Conclusion,
     is_too_risky,
     lacking_evidence,
     too_little_evidence,
 )
+from .curve import Curve
+from .refusals import Refusal, refusals
+from .units import count
 
 if TYPE_CHECKING:
     from ..metrics.counters import Totals
@@ -51,7 +52,7 @@ class Summary(Struct, kw_only=True):
     reopenings: dict[str, dict[str, int]]
     suppressions: list[Suppressions]
     lifted_share: float | None
-    verdict: Verdict
+    conclusion: Conclusion = field(name="verdict")
 
 
 def summarise(settings: Settings, totals: "Totals") -> Summary:
@@ -90,16 +91,18 @@ def summarise(settings: Settings, totals: "Totals") -> Summary:
         },
         suppressions=[
             Suppressions(reason, age, lifted[labels], held[labels])
-            for reason in catalog.REASONS
+            for reason in REASONS
             for age in catalog.AGES
             if settled[labels := f"{reason}.{age}"]
         ],
         lifted_share=lifted.total() / settled.total() if settled else None,
-        verdict=_verdict(settings, totals.hours, dry_run, armed),
+        conclusion=_conclusion(settings, totals.hours, dry_run, armed),
     )
 
 
-def _verdict(settings: Settings, hours: list[int], dry_run: Balance, armed: Balance) -> Verdict:
+def _conclusion(
+    settings: Settings, hours: list[int], dry_run: Balance, armed: Balance
+) -> Conclusion:
     if not settings.enabled:
         return _not_ready("The cache is off. Set 'enabled' to start a dry run.")
     if not any(route.negative_cache for route in settings.routes):
@@ -110,7 +113,7 @@ def _verdict(settings: Settings, hours: list[int], dry_run: Balance, armed: Bala
             "crawlers ask; check that they use this 'database' and 'namespace'."
         )
     if not settings.dry_run:
-        return _armed_verdict(armed)
+        return _armed_conclusion(armed)
     if lack := lacking_evidence(hours[-1] - hours[0], dry_run.saved):
         return too_little_evidence(f"{lack} Keep the dry run going.")
     balance = (
@@ -118,22 +121,22 @@ def _verdict(settings: Settings, hours: list[int], dry_run: Balance, armed: Bala
         f"and given {count(dry_run.wrong, 'wrong answer')}."
     )
     if is_too_risky(dry_run.saved, dry_run.wrong):
-        return Verdict("too-risky", "Do not arm yet.", f"{balance} {TO_LOWER_THE_RISK}")
+        return Conclusion("too-risky", "Do not arm yet.", f"{balance} {TO_LOWER_THE_RISK}")
     if settings.sitemaps is None:
         return _not_ready(f"{balance} First set 'sitemaps', to [] if the site has none.")
-    return Verdict("ready", "Ready to arm.", f"{balance} To arm, set 'dry_run' to False.")
+    return Conclusion("ready", "Ready to arm.", f"{balance} To arm, set 'dry_run' to False.")
 
 
-def _armed_verdict(armed: Balance) -> Verdict:
+def _armed_conclusion(armed: Balance) -> Conclusion:
     balance = (
         f"It saved {count(armed.saved, 'origin request')}. Re-checks caught "
         f"{count(armed.wrong, 'wrong answer')}; those inside the fresh window cannot be seen."
     )
     if armed.answers >= MIN_SAVED and is_too_risky(armed.saved, armed.wrong):
         headline = "Armed, and giving too many wrong answers."
-        return Verdict("too-risky", headline, f"{balance} {TO_LOWER_THE_RISK}")
-    return Verdict("armed", "The cache is armed.", balance)
+        return Conclusion("too-risky", headline, f"{balance} {TO_LOWER_THE_RISK}")
+    return Conclusion("armed", "The cache is armed.", balance)
 
 
-def _not_ready(reason: str) -> Verdict:
-    return Verdict("not-ready", "Not ready to arm.", reason)
+def _not_ready(reason: str) -> Conclusion:
+    return Conclusion("not-ready", "Not ready to arm.", reason)

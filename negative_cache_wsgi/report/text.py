@@ -25,8 +25,8 @@ def _lines(document: Document) -> Iterator[str]:
         yield from ("", "Notes")
         for note in document.notes:
             yield from _wrapped(note, "- ")
-    verdict = document.verdict
-    yield from ("", verdict.headline, *_wrapped(verdict.reason), *_wrapped(verdict.rule))
+    conclusion = document.conclusion
+    yield from ("", conclusion.headline, *_wrapped(conclusion.reason), *_wrapped(conclusion.rule))
 
 
 def _wrapped(text: str, bullet: str = "") -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from requests.adapters import HTTPAdapter
 
-from negative_cache_wsgi.errors import SitemapError
+from ..errors import SitemapError
 
 
 class DeadlineAdapter(HTTPAdapter):

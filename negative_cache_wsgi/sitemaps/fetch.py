@@ -14,15 +14,9 @@ from urllib.parse import urlsplit
 
 import xxhash
 
-from negative_cache_wsgi.errors import SitemapError
-from negative_cache_wsgi.sitemaps.parse import MAX_BYTES
-from negative_cache_wsgi.sitemaps.unpack import (
-    CHUNK_BYTES,
-    check_size,
-    limited,
-    read_chunks,
-    unpacked,
-)
+from ..errors import SitemapError
+from .parse import MAX_BYTES
+from .unpack import CHUNK_BYTES, check_size, limited, read_chunks, unpacked
 
 if TYPE_CHECKING:
     from requests import Response
@@ -63,7 +57,7 @@ class Fetcher:
         # Imported here, so that only a process that walks pays for it.
         import requests
 
-        from negative_cache_wsgi.sitemaps.deadline import DeadlineAdapter
+        from .deadline import DeadlineAdapter
 
         self._base_dir = base_dir
         self._timeouts = (connect_timeout, read_timeout)

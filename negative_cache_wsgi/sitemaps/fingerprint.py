@@ -1,6 +1,6 @@
 """Tells which settings an index was built for."""
 
-from ..keys import text_key
+from ..database.keys import text_key
 from ..settings import Settings
 
 

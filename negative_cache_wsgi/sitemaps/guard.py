@@ -6,18 +6,18 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, case, exists, select, union_all
 
-from .. import urls
 from ..database.access import Database, number
+from ..database.keys import path_key, short_key, text_key
 from ..database.schema import hosts, is_listed, sites, targets
 from ..errors import StoreError
-from ..keys import path_key, short_key, text_key
-from ..link import Link
-from ..page import Page
-from ..policy import Guard as Verdict
-from ..routes import Routes, without_params
-from ..senders import ORIGINAL_URL_KEYS, PREFIX_KEY
+from ..request import urls
+from ..request.page import Page
+from ..request.routes import Routes, without_params
+from ..request.senders import ORIGINAL_URL_KEYS, PREFIX_KEY
+from ..request.variables import Environ
+from ..rules.policy import Guard as Verdict
 from ..settings import Settings
-from ..wsgi import Environ
+from ..support.pool import Link
 from .fingerprint import index_fingerprint
 
 _MAX_READINGS = 32

@@ -7,10 +7,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select, update
 
-from ..background import Periodic
 from ..database.access import Database
 from ..database.schema import sites
 from ..errors import StoreError
+from ..support.background import Periodic
 
 LEASE_MS = 10_000
 

@@ -20,8 +20,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.schema import CreateTable
 
+from ..database.keys import KEY_COLUMNS, TARGET_COLUMNS
 from ..database.schema import hosts, is_listed, listings, sitemap_files, targets
-from ..keys import KEY_COLUMNS, TARGET_COLUMNS
 from ..settings import DAY_MS
 from .lease import Lease
 

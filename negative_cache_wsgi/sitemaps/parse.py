@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import IO
 
-from negative_cache_wsgi.errors import SitemapError
-from negative_cache_wsgi.sitemaps.batch import Batch
-from negative_cache_wsgi.sitemaps.text_formats import parse_text
-from negative_cache_wsgi.sitemaps.unpack import peek, read_chunks, unpacked
-from negative_cache_wsgi.sitemaps.xml_formats import parse_xml
+from ..errors import SitemapError
+from .batch import Batch
+from .text_formats import parse_text
+from .unpack import peek, read_chunks, unpacked
+from .xml_formats import parse_xml
 
 __all__ = ["MAX_BYTES", "Batch", "parse"]
 

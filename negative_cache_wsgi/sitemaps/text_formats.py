@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from negative_cache_wsgi.errors import SitemapError
-from negative_cache_wsgi.sitemaps.batch import Batch, excerpt
+from ..errors import SitemapError
+from .batch import Batch, excerpt
 
 MAX_LINE_BYTES = 64 * 1024
 

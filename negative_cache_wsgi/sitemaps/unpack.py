@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain
 from typing import IO
 
-from negative_cache_wsgi.errors import SitemapError
+from ..errors import SitemapError
 
 CHUNK_BYTES = 32 * 1024
 MAX_GZIP_LAYERS = 3

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urljoin
 
+from ..database.keys import target_keys, text_key
 from ..errors import SitemapError
-from ..keys import target_keys, text_key
-from ..routes import Routes
+from ..request.routes import Routes
+from ..request.urls import redact, split_url
 from ..settings import Settings
-from ..urls import redact, split_url
 from .fetch import Download, Fetcher, Missing
 from .fingerprint import routes_fingerprint
 from .lease import Lease

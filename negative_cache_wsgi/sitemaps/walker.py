@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..background import log
 from ..database.access import Database
 from ..errors import SitemapError, StoreError
 from ..settings import Settings
+from ..support.background import log
 from .fingerprint import index_fingerprint
 from .lease import Lease
 from .listing import Listing

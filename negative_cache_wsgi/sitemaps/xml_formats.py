@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from xml.etree.ElementTree import Element
 
-from negative_cache_wsgi.errors import SitemapError
-from negative_cache_wsgi.sitemaps.batch import Batch
-from negative_cache_wsgi.sitemaps.xml_stream import HTML_PAGE, XmlStream, local_name
+from ..errors import SitemapError
+from .batch import Batch
+from .xml_stream import HTML_PAGE, XmlStream, local_name
 
 # What usually lies between one URL and the next.
 _BETWEEN_URLS = re.compile(

@@ -6,8 +6,8 @@ from typing import NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from negative_cache_wsgi.errors import SitemapError
-from negative_cache_wsgi.sitemaps.batch import excerpt
+from ..errors import SitemapError
+from .batch import excerpt
 
 MAX_ELEMENT_BYTES = 2 * 1024 * 1024
 MAX_DEPTH = 200

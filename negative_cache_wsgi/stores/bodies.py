@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_digest
 
-from ..entry import Entry
+from ..rules.entry import Entry
 from ..settings import Settings
 from .items import Items, NoRoom
 from .nodes import Nodes

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from pymemcache.exceptions import MemcacheServerError
 
-from ..page import Page
+from ..request.page import Page
 
 # An item too large for the store, which is no reason to give the store up.
 NoRoom: type[Exception] = MemcacheServerError

@@ -8,12 +8,12 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
-from ..configuration import memcached_address
 from ..database.access import Database
-from ..entry import new_token
 from ..errors import StoreError
-from ..link import Link
+from ..rules.entry import new_token
 from ..settings import Settings
+from ..settings.loading import memcached_address
+from ..support.pool import Link
 from .embedded import EmbeddedItems, Ring
 from .items import Found, Items, Probe
 from .memcached import MemcachedItems

@@ -6,10 +6,10 @@ from hashlib import blake2b
 
 from msgspec import Struct
 
-from ..entry import Change, Entry, Record, decode_record, encode_record, new_token
-from ..page import Page
+from ..request.page import Page
+from ..request.urls import is_unambiguous
+from ..rules.entry import Change, Entry, Record, decode_record, encode_record, new_token
 from ..settings import Settings
-from ..urls import is_unambiguous
 from .items import Items, NoRoom, Probe
 from .nodes import Node, Nodes
 

@@ -7,14 +7,14 @@ from urllib.parse import urljoin
 from werkzeug.datastructures import Headers as HeaderMap
 from werkzeug.http import parse_options_header
 
-from ..background import log
-from ..encodings import gunzip
-from ..response import ResponseHead
-from ..routes import Routes
-from ..urls import MAX_URL_LENGTH, split_url, wide_form
-from ..wsgi import Headers
+from ..request.encodings import gunzip
+from ..request.routes import Routes
+from ..request.urls import MAX_URL_LENGTH, split_url, wide_form
+from ..request.variables import Headers
+from ..rules.headers import ResponseHead
+from ..rules.verdicts import ERROR, GONE, INDEXABLE
+from ..support.background import log
 from .markup import Markup, read_markup
-from .verdicts import ERROR, GONE, INDEXABLE
 
 MAX_BODY_BYTES = 4 << 20
 

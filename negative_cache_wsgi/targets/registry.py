@@ -1,21 +1,21 @@
 """`cache.targets`: look targets up, claim the due ones, and record verdicts."""
 
-import contextlib
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, Row, Select, bindparam, delete, false, select, true, update
 
+from ..database.access import Database
+from ..database.keys import KEY_COLUMNS, TARGET_COLUMNS, target_keys
 from ..database.schema import is_listed, sites, targets
-from ..errors import StoreError
-from ..keys import KEY_COLUMNS, TARGET_COLUMNS, target_keys
-from ..urls import split_url
-from .verdicts import INDEXABLE, Standing, after_verdict, check_verdict, suppression_metric
-
-if TYPE_CHECKING:
-    from ..runtime import Runtime
+from ..metrics.catalog import AGES, HELD, LIFTED
+from ..metrics.recorder import Metrics
+from ..request.routes import Routes
+from ..request.urls import split_url
+from ..rules.verdicts import ERROR, INDEXABLE, Standing, after_verdict, check_verdict
+from ..settings import Schedule
 
 DEFAULT_LEASE_MS = 60_000
 _PAGE_ROWS = 1_000
@@ -52,15 +52,24 @@ class Claim:
     reopened_at: int | None
 
 
+class TargetParts(NamedTuple):
+    schedule: Schedule
+    routes: Routes
+    database: Database
+    metrics: Metrics
+    now: Callable[[], int]
+    drop_entries: Callable[[str], object]  # of a URL
+
+
 class Targets:
     """Every method raises StoreError if the database fails, and ValueError for a bad argument."""
 
-    def __init__(self, runtime: Callable[[], "Runtime"]) -> None:
-        self._runtime = runtime
+    def __init__(self, parts: Callable[[], TargetParts]) -> None:
+        self._parts = parts  # looked up at each call, since they do not survive a fork
 
     def get(self, url: str) -> Target | None:
         key = self._key(url)
-        with self._runtime().database.read() as connection:
+        with self._parts().database.read() as connection:
             row = connection.execute(_by_key, key).first()
         return None if row is None else _target(row)
 
@@ -68,13 +77,13 @@ class Targets:
         """Every target, read a page at a time. `state` and `due` narrow them down."""
         if state not in (None, "active", "suppressed"):
             raise ValueError(f"Unknown state {state!r}. The states are active and suppressed.")
-        database = self._runtime().database
+        database = self._parts().database
         # "+ 0" keeps the planner on the primary key.
         query = _with_listed.where(targets.c.site + 0 == database.site)
         if state:
             query = query.where(targets.c.reason.is_(None) == (state == "active"))
         if due:
-            query = query.where(targets.c.due_at + 0 <= self._runtime().now())
+            query = query.where(targets.c.due_at + 0 <= self._parts().now())
         after = 0
         while True:
             page = query.where(targets.c.id > after).order_by(targets.c.id).limit(_PAGE_ROWS)
@@ -87,7 +96,7 @@ class Targets:
 
     def due(self, limit: int | None = None) -> list[str]:
         """The URLs that are due now and not claimed: reopened ones first, then the longest due."""
-        with self._runtime().database.read() as connection:
+        with self._parts().database.read() as connection:
             return [row.url for row in self._due(connection, select(targets.c.url), limit)]
 
     def claim(
@@ -99,20 +108,20 @@ class Targets:
         """
         if not 0 < limit <= 10_000 or lease_ms < 1:
             raise ValueError("limit must be from 1 to 10,000, and lease_ms 1 or more.")
-        runtime, token = self._runtime(), secrets.randbits(62) + 1
+        parts, token = self._parts(), secrets.randbits(62) + 1
         wanted = select(targets.c.url, targets.c.reopened, targets.c.id, targets.c.reopened_at)
-        with runtime.database.write() as connection:
+        with parts.database.write() as connection:
             rows = self._due(connection, wanted.with_for_update(skip_locked=True), limit, due_by_ms)
             if rows:
                 taking = update(targets).where(targets.c.id.in_([row.id for row in rows]))
                 connection.execute(
-                    taking.values(lease_token=token, lease_until=runtime.now() + lease_ms)
+                    taking.values(lease_token=token, lease_until=parts.now() + lease_ms)
                 )
         return [Claim(row.url, row.reopened, row.id, token, row.reopened_at) for row in rows]
 
     def renew(self, claims: Iterable[Claim], lease_ms: int = DEFAULT_LEASE_MS) -> list[Claim]:
         """Extends leases, and returns the claims that were still held."""
-        return self._change_leases(claims, lease_until=self._runtime().now() + lease_ms)
+        return self._change_leases(claims, lease_until=self._parts().now() + lease_ms)
 
     def release(self, claims: Iterable[Claim]) -> None:
         """Gives targets back without a verdict."""
@@ -127,10 +136,10 @@ class Targets:
         return self._record(claim.url, verdict, claim)
 
     def _key(self, url: str) -> dict[str, Any]:
-        runtime = self._runtime()
+        parts = self._parts()
         origin, host, resource = split_url(url)
-        resource = runtime.pages.routes.without_ignored(resource)
-        keys = target_keys(runtime.database.site, origin, host, resource)
+        resource = parts.routes.without_ignored(resource)
+        keys = target_keys(parts.database.site, origin, host, resource)
         return dict(zip(TARGET_COLUMNS, keys, strict=True))
 
     def _due(
@@ -140,10 +149,10 @@ class Targets:
         limit: int | None,
         due_by_ms: int | None = None,
     ) -> list[Any]:
-        runtime = self._runtime()
-        now = runtime.now()
+        parts = self._parts()
+        now = parts.now()
         query = query.where(
-            targets.c.site == runtime.database.site,
+            targets.c.site == parts.database.site,
             targets.c.due_at <= (now if due_by_ms is None else min(now, due_by_ms)),
             targets.c.lease_until <= now,
         ).order_by(targets.c.due_at)
@@ -155,7 +164,7 @@ class Targets:
 
     def _change_leases(self, claims: Iterable[Claim], **values: int) -> list[Claim]:
         changing = _update_by_id.where(targets.c.lease_token == bindparam("token")).values(values)
-        with self._runtime().database.write() as connection:
+        with self._parts().database.write() as connection:
             return [
                 claim
                 for claim in sorted(claims, key=lambda claim: claim.id)
@@ -164,11 +173,11 @@ class Targets:
 
     def _record(self, url: str, verdict: str, claim: Claim | None) -> bool:
         check_verdict(verdict)
-        runtime, key = self._runtime(), self._key(url)
-        now = runtime.now()
-        with runtime.database.write() as connection:
+        parts, key = self._parts(), self._key(url)
+        now = parts.now()
+        with parts.database.write() as connection:
             # A walk holds this row while it lists URLs, so a listed target is never deleted.
-            connection.execute(_lock_site, {"site": runtime.database.site})
+            connection.execute(_lock_site, {"site": parts.database.site})
             row = (
                 self._claimed(connection, claim) if claim else self._found_or_added(connection, key)
             )
@@ -177,7 +186,7 @@ class Targets:
             before = Standing(*(getattr(row, column) for column in Standing._fields))
             # Evidence that came during the render is newer than its verdict.
             overtaken = claim is not None and row.reopened_at != claim.reopened_at
-            after = after_verdict(runtime.settings.schedule, before, row.listed, verdict, now)
+            after = after_verdict(parts.schedule, before, row.listed, verdict, now)
             if after is None:
                 connection.execute(delete(targets).where(targets.c.id == row.id))
             else:
@@ -185,12 +194,10 @@ class Targets:
                     after = after._replace(due_at=now, reopened=True)
                 values = {**after._asdict(), "lease_token": 0, "lease_until": 0, "target": row.id}
                 connection.execute(_update_by_id, values)
-        if metric := suppression_metric(before, verdict, now):
-            runtime.metrics.count(*metric)
+        if metric := _suppression_metric(before, verdict, now):
+            parts.metrics.count(*metric)
         if verdict == INDEXABLE:
-            # A node that fails here gets a new epoch when it returns.
-            with contextlib.suppress(StoreError):
-                runtime.purge(url, insist=False)
+            parts.drop_entries(url)
         return True
 
     def _claimed(self, connection: Connection, claim: Claim) -> Row[Any] | None:
@@ -198,12 +205,10 @@ class Targets:
         return connection.execute(held.with_for_update(of=targets)).first()
 
     def _found_or_added(self, connection: Connection, key: dict[str, Any]) -> Row[Any]:
-        runtime = self._runtime()
+        parts = self._parts()
         while (row := connection.execute(_lock_by_key, key).first()) is None:
-            adding = runtime.database.backend.insert(targets).on_conflict_do_nothing()
-            connection.execute(
-                adding, {**key, "site": runtime.database.site, "due_at": runtime.now()}
-            )
+            adding = parts.database.backend.insert(targets).on_conflict_do_nothing()
+            connection.execute(adding, {**key, "site": parts.database.site, "due_at": parts.now()})
         return row
 
 
@@ -218,3 +223,12 @@ def _target(row: Row[Any]) -> Target:
         strikes=row.strikes,
         reopened=row.reopened,
     )
+
+
+def _suppression_metric(before: Standing, verdict: str, now: int) -> tuple[str, str, str] | None:
+    """The counter for a verdict on a suppressed target. An error neither lifts nor holds."""
+    if before.reason is None or verdict == ERROR:
+        return None
+    age = now - (now if before.verdict_at is None else before.verdict_at)
+    label = next(label for label, bound in AGES.items() if age < bound)
+    return LIFTED if verdict == INDEXABLE else HELD, before.reason, label

@@ -5,17 +5,17 @@ import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
-from ..background import log
-from ..bots import GOOGLEBOT
-from ..configuration import settings_error
 from ..metrics.catalog import ORIGIN_RENDER
-from ..origin import ask, detached_environ
-from ..response import ResponseHead
+from ..request.crawlers import GOOGLEBOT
+from ..request.urls import split_url, unescape_octets
+from ..request.variables import Environ, Headers
+from ..rules.headers import ResponseHead
+from ..rules.verdicts import ERROR, check_verdict
 from ..settings import Settings
-from ..urls import split_url, unescape_octets
-from ..wsgi import Environ, Headers
+from ..settings.loading import settings_error
+from ..support.background import log
+from ..wsgi.origin import ask, detached_environ
 from .reading import MAX_BODY_BYTES, Unreadable, read_verdict, whole_content
-from .verdicts import ERROR, check_verdict
 
 if TYPE_CHECKING:
     from ..middleware import NegativeCache

@@ -13,8 +13,8 @@ from ..database.schema import targets
 from ..errors import StoreError
 from ..metrics.catalog import REOPEN
 from ..metrics.recorder import Metrics
+from ..rules.verdicts import GONE
 from ..settings import MINUTE_MS, Reopen
-from .verdicts import GONE
 
 _REMEMBERED = 50_000
 

@@ -7,17 +7,17 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from ..background import Periodic
 from ..database.access import Database
+from ..database.keys import TARGET_COLUMNS, path_key, short_key, target_keys
 from ..database.schema import IS_GONE, hosts, targets
 from ..errors import StoreError
-from ..keys import TARGET_COLUMNS, path_key, short_key, target_keys
 from ..metrics.catalog import REOPEN
 from ..metrics.recorder import Metrics
-from ..page import Page
-from ..routes import Routes
+from ..request.page import Page
+from ..request.routes import Routes
+from ..request.urls import split_url
 from ..settings import Settings
-from ..urls import split_url
+from ..support.background import Periodic
 from .reopening import Reopener
 
 MAX_WAITING = 4_000

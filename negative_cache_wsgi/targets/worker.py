@@ -9,11 +9,11 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..background import FaultLog, log, spawn
 from ..errors import StoreError
+from ..rules.verdicts import ERROR, VERDICTS
+from ..support.background import FaultLog, log, spawn
 from .registry import Claim
 from .rendering import check_can_render, render_verdict
-from .verdicts import ERROR, VERDICTS
 
 if TYPE_CHECKING:
     from ..middleware import NegativeCache

@@ -8,7 +8,7 @@ import threading
 import pytest
 from werkzeug.serving import make_server
 
-from negative_cache_wsgi.bots import GOOGLEBOT
+from negative_cache_wsgi.request.crawlers import GOOGLEBOT
 
 from ..support.servers import ROOT, wait_until
 

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta, timezone
 
 from click.testing import CliRunner
 
-from negative_cache_wsgi.bots import GOOGLEBOT
 from negative_cache_wsgi.cli import main
+from negative_cache_wsgi.request.crawlers import GOOGLEBOT
 
 START = datetime(2026, 1, 1, tzinfo=timezone.utc)
 

@@ -14,7 +14,7 @@ from werkzeug.datastructures import Headers
 from werkzeug.test import create_environ, run_wsgi_app
 
 from negative_cache_wsgi import NegativeCache
-from negative_cache_wsgi.bots import GOOGLEBOT
+from negative_cache_wsgi.request.crawlers import GOOGLEBOT
 
 SHOP = "https://shop.example"
 GOOGLEBOT_MOBILE = (

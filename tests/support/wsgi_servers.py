@@ -10,7 +10,7 @@ from pathlib import Path
 
 from werkzeug.datastructures import Headers
 
-from negative_cache_wsgi.bots import GOOGLEBOT
+from negative_cache_wsgi.request.crawlers import GOOGLEBOT
 
 from .servers import ROOT, Server, free_port
 from .site import Reply

@@ -1,0 +1,1 @@
+"""Carries out the rules on a store, for any protocol."""

@@ -1,0 +1,1 @@
+"""A request as plain values: its page, route, crawler and variant."""

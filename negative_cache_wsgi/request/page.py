@@ -1,0 +1,170 @@
+"""Works out which page a request means."""
+
+import re
+from collections.abc import Callable
+from urllib.parse import unquote, unquote_plus
+
+from msgspec import Struct
+
+from ..settings import Route, Settings
+from . import urls
+from .routes import NO_ROUTE, Routes, without_params
+from .senders import Sender, Senders
+from .variables import Environ
+
+_URL_IN_PATH = re.compile(r"(?is)(.*?/)(https?)(?::|%3A)(?:/|%2F){1,2}")
+# What `of_url` would discard: a fragment, outer white space, a user and password.
+_READ_OTHERWISE = re.compile(r"#|^\s|\s\Z|^[^/]*//[^/?]*@")
+
+
+class Page(Struct, gc=False):
+    """A page's URL in narrow form, without the parameters that its route ignores."""
+
+    origin: str
+    host: str
+    resource: str  # path and query
+    route: Route
+    # Whatever else in the request line could change the origin's answer, such as the
+    # endpoint of a prerender service. An entry answers only requests that agree on it.
+    carrier: str = ""
+    sender: Sender = Sender()
+    unambiguous: bool = False  # known to have no other reading, as most requests are
+
+    @property
+    def url(self) -> str:
+        return self.origin + self.resource
+
+
+def request_path(environ: Environ, decoded: str) -> tuple[str, str]:
+    """The escaped path that the app sees, and the one that was sent if that is another.
+
+    Only the raw request line tells `%2F` from `/`, and not every server passes it on.
+    """
+    raw = (environ.get("RAW_URI") or environ.get("REQUEST_URI") or decoded).partition("?")[0]
+    if raw == decoded and urls.is_plain_path(raw):
+        return raw, ""
+    if raw != decoded and urls.unescape_octets(raw) == decoded:
+        return urls.normalise_escapes(raw), ""
+    return urls.escape_path(decoded), "" if raw == decoded else urls.normalise_escapes(raw)
+
+
+def decoded_path(environ: Environ) -> str:
+    return environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "") or "/"
+
+
+class Pages:
+    def __init__(self, settings: Settings) -> None:
+        self.routes = Routes(settings.routes)
+        self.senders = Senders(settings)
+        self._page_url = settings.page_url
+        self.of_request: Callable[[Environ], Page | None] = (
+            self._carried if settings.page_url else self._requested
+        )
+
+    def of_url(self, url: str) -> Page:
+        """Raises ValueError unless `url` is an absolute http(s) URL."""
+        origin, host, resource = urls.split_url(url)
+        path, _, query = resource.partition("?")
+        route = self.routes.match(unquote(path))
+        query = without_params(query, route.ignore_params)
+        return Page(origin, host, urls.join_query(path, query), route)
+
+    def spellings(self, url: str) -> list[Page]:
+        """The pages as which a server may have stored the one at `url`.
+
+        Behind a TLS proxy the app sees http, and some servers hide how a path was escaped.
+        """
+        page = self.of_url(url)
+        path, _, query = page.resource.partition("?")
+        paths = {path, urls.escape_path(urls.unescape_octets(path))}
+        resources = {urls.join_query(spelling, query) for spelling in paths}
+        if self._page_url == "path":
+            # Sent as it is, a page's own %3F or %25 reads as the sender's.
+            resources |= {self._in_path(f"/{page.origin}{p}", query)[0].resource for p in paths}
+        authority = page.origin.partition("://")[2]
+        origins = {f"http://{authority}", f"https://{authority}"}
+        if page.origin == f"https://{page.host}":
+            origins.add(f"http://{authority}:443")
+        return [Page(at, page.host, each, page.route) for at in origins for each in resources]
+
+    def _requested(self, environ: Environ) -> Page | None:
+        path = decoded_path(environ)
+        found = self.routes.unambiguous(path)
+        if found is None:
+            route = self.routes.match(urls.octets_to_text(path))
+            return None if route is NO_ROUTE else self._spelt_out(environ, route)
+        if found.lastindex is None:
+            return None
+        route = self.routes.numbered[found.lastindex]
+        raw = environ.get("RAW_URI") or environ.get("REQUEST_URI") or path
+        if raw != path or environ.get("QUERY_STRING"):
+            return self._spelt_out(environ, route)
+        sender = self.senders.of(environ)
+        if not sender.origin:
+            return None
+        return Page(sender.origin, sender.host, path, route, "", sender, not sender.rewritten)
+
+    def _spelt_out(self, environ: Environ, route: Route) -> Page | None:
+        sender = self.senders.of(environ)
+        resource, sent = request_path(environ, decoded_path(environ))
+        if query := environ.get("QUERY_STRING"):
+            query = without_params(urls.normalise_escapes(query), route.ignore_params)
+            resource = urls.join_query(resource, query)
+        if not sender.origin or resource[0] != "/" or len(resource) > urls.MAX_URL_LENGTH:
+            return None
+        return Page(sender.origin, sender.host, resource, route, sent, sender)
+
+    def _carried(self, environ: Environ) -> Page | None:
+        request = self._spelt_out(environ, NO_ROUTE)
+        if request is None:
+            return None
+        path, _, query = request.resource.partition("?")
+        try:
+            if callable(self._page_url):
+                page, carrier = self._named(self._page_url(environ) or "", path, query)
+            elif self._page_url == "path":
+                page, carrier = self._in_path(path, query)
+            else:
+                page, carrier = self._in_query(path, query)
+        except ValueError:
+            return None
+        page.carrier = f"{request.origin} {carrier} {request.carrier}"
+        page.sender = request.sender
+        return None if page.route is NO_ROUTE else page
+
+    def _in_path(self, path: str, query: str) -> tuple[Page, str]:
+        match = _URL_IN_PATH.match(path)
+        if match is None:
+            raise ValueError("no URL in the path")
+        rest = path[match.end() :]
+        # Senders that escape the URL escape all of it once; the others send it as it is.
+        escaped = "%" in match[0][len(match[1]) :] or "%3F" in rest or "%25" in rest
+        inner = urls.normalise_escapes(urls.unescape_octets(rest)) if escaped else rest
+        if query:
+            inner += ("&" if "?" in inner else "?") + query
+        page = self.of_url(f"{match[2]}://{inner}")
+        sent_path, escaped_query, _ = rest.partition("%3F")
+        # Without an escape, the path was sent as the page has it.
+        return (
+            page,
+            f"{match[0]}{sent_path if '%' in sent_path or not sent_path else '/'}{escaped_query}",
+        )
+
+    def _in_query(self, path: str, query: str) -> tuple[Page, str]:
+        name = str(self._page_url).removeprefix("query:") + "="
+        params = query.split("&")
+        # Unpacking refuses a repeated parameter: frameworks differ on which one counts.
+        (value,) = (param[len(name) :] for param in params if param.startswith(name))
+        return self._named(unquote_plus(value, errors="strict"), path, query)
+
+    def _named(self, url: str, path: str, query: str) -> tuple[Page, str]:
+        """The rest of the request is the carrier."""
+        if _READ_OTHERWISE.search(url):
+            raise ValueError("the service may take the URL for another page")
+        page = self.of_url(url)
+        params = query.split("&")
+        others = "&".join(
+            param.partition("=")[0] if unquote_plus(param.partition("=")[2]) == url else param
+            for param in params
+        )
+        return page, urls.join_query(path, without_params(others, page.route.ignore_params))

@@ -1,0 +1,147 @@
+"""OriginProxy against a real HTTP server."""
+
+import gzip
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import urllib3
+from werkzeug.test import Client
+
+from negative_cache_wsgi import SettingsError
+from negative_cache_wsgi.proxy import OriginProxy
+
+from ..support.servers import free_port
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.seen.append((self.requestline, self.headers, body, self.client_address))
+        for part in self.server.reply:
+            part.wait(30) if isinstance(part, threading.Event) else self.wfile.write(part)
+        self.close_connection = self.server.closes
+
+    do_POST = do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as origin:
+        origin.seen, origin.closes = [], False
+        origin.reply = [b"HTTP/1.1 404 Not Found\r\nContent-Length: 4\r\n\r\ndead"]
+        origin.url = f"http://127.0.0.1:{origin.server_port}"
+        threading.Thread(target=origin.serve_forever, args=(0.01,), daemon=True).start()
+        yield origin
+        origin.shutdown()
+
+
+@pytest.fixture
+def site(make_site, server):
+    site = make_site()
+    site.origin.app = OriginProxy(server.url)
+    return site
+
+
+def test_a_404_is_stored_and_rechecked_on_one_connection(site, server):
+    site.crawl("/old-hat")
+    site.clock.advance(hours=2)
+    server.reply = [b"HTTP/1.1 404 Not Found\r\nContent-Length: 4\r\n\r\n"]
+
+    assert site.crawl("/old-hat").body == b"dead"
+    site.crawl("/other", method="HEAD")
+    assert site.outcomes == {"stored": 1, "recheck-gone": 1}
+    assert len({client for *_, client in server.seen}) == 1
+
+
+@pytest.mark.parametrize(
+    ("sent", "forwarded"),
+    [
+        ("/a%2Fb/../c?x=%26&y", "/a%2Fb/../c?x=%26&y"),
+        ("//127.0.0.1:1/x", "//127.0.0.1:1/x"),
+        ("/http://127.0.0.1:1/x", "/http://127.0.0.1:1/x"),
+        ("/%70/é#", "/p/%C3%A9%23"),
+    ],
+)
+def test_every_path_goes_to_the_configured_origin(site, server, monkeypatch, sent, forwarded):
+    monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{free_port()}")
+    site.crawl(sent)
+
+    assert server.seen[0][0] == f"GET {forwarded} HTTP/1.1"
+
+
+def test_a_request_keeps_its_body_and_end_to_end_headers(server):
+    client = Client(OriginProxy(f"{server.url}/base/"))
+    headers = {"Keep-Alive": "5", "X-Api-Key": "k"}
+    client.post("/form", data=b"a=1", headers=headers, base_url="https://shop.example")
+
+    line, headers, body, _ = server.seen[0]
+    assert (line, body) == ("POST /base/form HTTP/1.1", b"a=1")
+    assert (headers["X-Api-Key"], headers["Keep-Alive"], headers["User-Agent"]) == ("k", None, None)
+    assert (headers["X-Forwarded-Host"], headers["X-Forwarded-Proto"]) == ("shop.example", "https")
+    assert client.get("/%2E%2E/admin").status_code == 400
+
+
+@pytest.mark.parametrize("preserve_host", [False, True])
+def test_the_host_is_the_origins_unless_it_is_preserved(server, preserve_host):
+    Client(OriginProxy(server.url, preserve_host=preserve_host)).get(base_url="http://shop.example")
+
+    assert server.seen[0][1]["Host"] == ("shop.example" if preserve_host else server.url[7:])
+
+
+def test_redirects_cookies_and_gzip_pass_through(site, server):
+    body = gzip.compress(b"moved")
+    server.reply = [
+        b"HTTP/1.1 302 Found\r\nLocation: /x\r\nSet-Cookie: a=1\r\nSet-Cookie: b=2\r\n"
+        b"Connection: X-Hop\r\nX-Hop: 1\r\nContent-Encoding: gzip\r\n"
+        b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
+    ]
+    site.crawl("/a")
+    reply = site.crawl("/a")
+
+    assert (reply.status, reply.body, len(server.seen)) == (302, body, 2)
+    assert reply.headers.getlist("Set-Cookie") == ["a=1", "b=2"]
+    assert "X-Hop" not in reply.headers
+    assert "Cookie" not in server.seen[1][1]
+
+
+def test_the_response_streams(site, server):
+    more = threading.Event()
+    head = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+    server.reply = [head + b"3\r\none\r\n", more, b"3\r\ntwo\r\n0\r\n\r\n"]
+
+    chunks = iter(site.cache(site.environ("/a"), lambda *_: None))
+
+    assert next(chunks) == b"one"
+    more.set()
+    assert list(chunks) == [b"two"]
+
+
+@pytest.mark.parametrize(
+    "rest", [b"Content-Length: 9\r\n\r\ndead", b"Transfer-Encoding: chunked\r\n\r\n4\r\ndead\r\n"]
+)
+def test_a_cut_off_response_raises_and_is_not_stored(site, server, rest):
+    server.reply, server.closes = [b"HTTP/1.1 404 Not Found\r\n" + rest], True
+    with pytest.raises(urllib3.exceptions.ProtocolError):
+        site.crawl("/a")
+
+    assert site.outcomes == {}
+
+
+def test_an_origin_that_is_down_is_a_502_and_one_that_hangs_a_504(server):
+    server.reply = [never := threading.Event()]
+
+    assert Client(OriginProxy(f"http://127.0.0.1:{free_port()}")).get().status_code == 502
+    assert Client(OriginProxy(server.url, timeout=0.05)).get().status_code == 504
+    never.set()
+
+
+@pytest.mark.parametrize("url", ["localhost:3000", "ftp://a/", "http://a/?x=1", "http://u:p@a/"])
+def test_a_bad_origin_stops_start_up(url):
+    with pytest.raises(SettingsError, match="The origin"):
+        OriginProxy(url)
