@@ -1,5 +1,6 @@
 """Opens the database when it is first needed, and hands out connections."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -11,7 +12,6 @@ from sqlalchemy import (
     Connection,
     QueuePool,
     create_engine,
-    inspect,
     literal_column,
     select,
 )
@@ -20,7 +20,7 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from ..errors import StoreError
 from ..settings import Settings
 from ..support.background import call_within
-from . import schema
+from . import migrations, schema
 from .backend import Backend
 from .forks import holding_off_forks
 
@@ -41,6 +41,7 @@ class Database:
         self.backend = backend
         self.site = xxhash.xxh32_intdigest(settings.namespace.encode()) >> 1
         self.request_timeout_s = settings.store_timeout_ms / 1000
+        self._preparing = threading.Lock()
         self._engine = create_engine(
             backend.engine_url,
             creator=lambda: backend.connect(PATIENCE_S, for_requests=False),
@@ -57,7 +58,7 @@ class Database:
         with self._using(), self._engine.connect() as connection:
             # Once for each connection: a new one may find that the file has been deleted.
             if "prepared" not in connection.info:
-                self._prepare(connection)
+                self._prepare(connection, PATIENCE_S)
             yield connection
 
     @contextmanager
@@ -68,14 +69,18 @@ class Database:
             yield connection
 
     def connect_for_requests(self) -> Any:
-        """A bare driver connection with a short timeout, for statements from `sql()`."""
+        """A bare driver connection with a short timeout, for statements from `sql()`.
+
+        A migration that outlasts the timeout goes on in the background.
+        """
+        timeout_s = self.request_timeout_s * _TIMEOUTS_TO_OPEN
 
         def connect() -> Any:
             with self._using(named=False), self._engine.connect() as connection:
-                self._prepare(connection)
+                self._prepare(connection, timeout_s)
             return self.backend.connect(self.request_timeout_s, for_requests=True)
 
-        return call_within(self.request_timeout_s * _TIMEOUTS_TO_OPEN, "connect", connect)
+        return call_within(timeout_s, "connect", connect)
 
     def sql(self, statement: ClauseElement, *parameters: str) -> str:
         """The driver's SQL for a statement. It takes exactly the named values, in that order."""
@@ -100,28 +105,27 @@ class Database:
     def close_idle(self) -> None:
         self._engine.dispose()
 
-    def _prepare(self, connection: Connection) -> None:
-        site = select(schema.sites.c.id).where(schema.sites.c.id == self.site)
-        if not self._has_schema(connection) or connection.scalar(site) is None:
-            self.backend.lock_schema(connection, PATIENCE_S)
-            if not self._has_schema(connection):
-                schema.metadata.create_all(connection)
-                connection.execute(schema.versions.insert().values(version=schema.VERSION))
-            insert = self.backend.insert(schema.sites).values(id=self.site)
-            connection.execute(insert.on_conflict_do_nothing())
+    def _prepare(self, connection: Connection, wait_s: float) -> None:
+        if not self._is_ready(connection):
+            # One thread does the work. The others give up, rather than queue for the database.
+            if not self._preparing.acquire(timeout=wait_s):
+                raise StoreError(f"The tables of {self.backend.name} are being made or upgraded.")
+            try:
+                migrations.migrate(connection, self.backend, PATIENCE_S)
+                insert = self.backend.insert(schema.sites).values(id=self.site)
+                connection.execute(insert.on_conflict_do_nothing())
+                connection.commit()
+            finally:
+                self._preparing.release()
         connection.commit()
         connection.info["prepared"] = True
 
-    def _has_schema(self, connection: Connection) -> bool:
-        if not inspect(connection).has_table(schema.versions.name):
-            return False
-        version = connection.scalar(select(schema.versions.c.version))
-        if version != schema.VERSION:
-            raise StoreError(
-                f"The schema of {self.backend.name} is version {version}, newer than the version "
-                f"{schema.VERSION} that this release knows. Upgrade negative-cache-wsgi."
-            )
-        return True
+    def _is_ready(self, connection: Connection) -> bool:
+        site = select(schema.sites.c.id).where(schema.sites.c.id == self.site)
+        is_current = (
+            migrations.stored_version(connection, self.backend) == migrations.latest_version()
+        )
+        return is_current and connection.scalar(site) is not None
 
     @contextmanager
     def _using(self, named: bool = True) -> Iterator[None]:

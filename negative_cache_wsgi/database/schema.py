@@ -1,4 +1,7 @@
-"""The tables. Times are milliseconds since 1970, and `site` stands for a namespace."""
+"""The tables. Times are milliseconds since 1970, and `site` stands for a namespace.
+
+A change here needs a step in `migrations`.
+"""
 
 from sqlalchemy import (
     BigInteger,
@@ -13,8 +16,6 @@ from sqlalchemy import (
     exists,
     text,
 )
-
-VERSION = 1
 
 IS_GONE = text("reason = 'http-gone'")
 

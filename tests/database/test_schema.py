@@ -7,29 +7,21 @@ import threading
 from types import SimpleNamespace
 
 import pytest
-from sqlalchemy import NullPool, create_engine, inspect, text
+from sqlalchemy import text
 
 from negative_cache_wsgi import NegativeCache, SitemapError, StoreError
 from negative_cache_wsgi.database import sqlite
-from negative_cache_wsgi.database.schema import VERSION
+from negative_cache_wsgi.database.migrations import latest_version
 
 from ..support.child import Child, in_child
 from ..support.faults import locked, sqlite_files, warnings_about
 from ..support.site import SHOP, Origin, Site
+from .tables import contents, engine_for
 
 
 @pytest.fixture
 def engine(database, tmp_path):
-    url = database.get("database", f"sqlite:///{tmp_path / 'cache.sqlite3'}")
-    return create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
-
-
-def contents(engine):
-    with engine.connect() as connection:
-        return {
-            table: connection.execute(text(f"SELECT * FROM {table}")).all()
-            for table in inspect(connection).get_table_names()
-        }
+    return engine_for(database, tmp_path)
 
 
 def upgrade(engine):
@@ -57,7 +49,7 @@ def test_processes_that_start_together_create_the_schema_once(database, engine, 
             worker.receive()
 
     tables = contents(engine)
-    assert tables["negative_cache_schema"] == [(VERSION,)]
+    assert tables["negative_cache_schema"] == [(latest_version(),)]
     assert len(tables["negative_cache_sites"]) == 1
     assert len(tables["negative_cache_targets"]) == len(workers)
 
@@ -97,7 +89,7 @@ def test_a_newer_schema_is_refused_and_left_untouched(
     earlier.cache.close()
     upgrade(engine)
     before = contents(engine), files()
-    message = f"version {VERSION + 1}, newer than .* Upgrade negative-cache-wsgi"
+    message = f"version {latest_version() + 1}, newer than .* Upgrade negative-cache-wsgi"
 
     site = make_site(sync=False, namespace="another", sitemap_refresh_ms=10, **database)
     replies = [site.crawl("/old-hat") for _ in range(3)]

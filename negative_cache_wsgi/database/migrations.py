@@ -1,0 +1,76 @@
+"""Brings a database of any earlier release up to the tables in `schema`.
+
+To change a table, change it in `schema` and add a step here. A step spells out its own SQL, since
+`schema` moves on, and is never edited once it is released.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import Connection, inspect, select
+
+from ..errors import StoreError
+from ..support.background import log
+from . import schema
+from .backend import Backend
+
+# The first takes schema 1 to schema 2, and so on.
+STEPS: list[Callable[[Connection], None]] = []
+
+# A step that is given up for being slow would be started again, and be as slow.
+_PATIENCE_S = 3600.0
+
+
+def latest_version() -> int:
+    return len(STEPS) + 1
+
+
+def stored_version(connection: Connection, backend: Backend) -> int:
+    """0 for a database without our tables. Raises StoreError for one of a later release."""
+    if not inspect(connection).has_table(schema.versions.name):
+        return 0
+    version = connection.scalar(select(schema.versions.c.version))
+    if not isinstance(version, int) or version < 1:
+        raise StoreError(
+            f"The table {schema.versions.name} in {backend.name} has lost its version. "
+            "Restore the database from a backup."
+        )
+    if version > latest_version():
+        raise StoreError(
+            f"The schema of {backend.name} is version {version}, newer than the version "
+            f"{latest_version()} that this release knows. Upgrade negative-cache-wsgi."
+        )
+    return version
+
+
+def migrate(connection: Connection, backend: Backend, timeout_s: float) -> None:
+    """Creates or upgrades the tables in one transaction, which the caller commits."""
+    is_old = 0 < stored_version(connection, backend) < latest_version()
+    with _patience(connection, _PATIENCE_S if is_old else timeout_s):
+        backend.lock_schema(connection, timeout_s)
+        # Another worker may have done it while this one waited for the lock.
+        version = stored_version(connection, backend)
+        if version == 0:
+            schema.metadata.create_all(connection)
+            connection.execute(schema.versions.insert().values(version=latest_version()))
+        elif version < latest_version():
+            log.info("Upgrading %s from schema %d to %d.", backend.name, version, latest_version())
+            for step in STEPS[version - 1 :]:
+                step(connection)
+            connection.execute(schema.versions.update().values(version=latest_version()))
+
+
+@contextmanager
+def _patience(connection: Connection, seconds: float) -> Iterator[None]:
+    if connection.dialect.name == "postgresql":
+        # The server may have limits of its own, meant for an app's queries.
+        connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
+        # A worker that freezes must not keep the lock.
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+    driver: Any = connection.connection.driver_connection
+    usual, driver.patience_s = driver.patience_s, seconds
+    try:
+        yield
+    finally:
+        driver.patience_s = usual
