@@ -91,12 +91,13 @@ def reads_alone(world, settings):
     """The store's read and the guard's, with no request taken apart and no rule applied."""
     runtime, stored = world.cache(settings).runtime, stored_by(world.cache(settings))
 
-    def check(_, reading):
-        assert reading.record.entries and reading.probed == 0
+    def check(_, found):
+        reading, guard = found
+        assert reading.record.entries and guard == "clear"
 
     return Contender(
         lambda count: [runtime.pages.of_request(each) for each in stored(count)],
-        lambda pages: [runtime.records.read(page) for page in pages],
+        lambda pages: [(runtime.records.read(page), runtime.guard.check(page)) for page in pages],
         check,
     )
 
@@ -210,8 +211,6 @@ def other_requests(world):
         return Contender(unseen(prefix), serving(world.cache(settings, **more)), dead)
 
     def among(*prefixes):
-        """Shuffled, so that what one lookup needed says nothing about the next."""
-
         def inputs(count):
             paths = [new_paths(1, shuffling.choice(prefixes))[0] for _ in range(count)]
             serve(writer, [environ(path) for path in paths])

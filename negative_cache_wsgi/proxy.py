@@ -12,8 +12,9 @@ from werkzeug.wsgi import get_content_length, get_input_stream
 from .errors import SettingsError
 from .request import urls
 from .request.page import decoded_path, request_path
-from .request.variables import Environ, Headers, StartResponse
+from .request.variables import Headers
 from .support.background import FaultLog
+from .wsgi.protocol import Environ, StartResponse
 
 _CHUNK_BYTES = 64 << 10
 

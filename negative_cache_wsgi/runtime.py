@@ -5,29 +5,32 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import floor
-from typing import Any
 
 from .database.access import Database
 from .database.backend import Backend
-from .engine.answering import answerer
+from .engine.answering import Engine
+from .engine.lookup import Finder
 from .engine.recheck import Rechecks
+from .engine.settling import Settler
+from .engine.storing import Storer
 from .errors import StoreError
 from .metrics.counters import Counters
 from .metrics.recorder import Metrics
 from .metrics.sink import StatsdSink
-from .request.page import Page, Pages
-from .request.variables import Application
-from .rules.entry import reseed_tokens
+from .request.crawlers import Crawlers
+from .request.origin import AskOrigin
+from .request.page import Pages
+from .rules import windows
 from .settings import Settings
 from .sitemaps.guard import Guard
 from .sitemaps.walker import Walker
 from .stores.bodies import Bodies
 from .stores.nodes import Nodes
 from .stores.records import Records
+from .stores.servers import servers_for
 from .support.background import FaultLog, Periodic, call_within
-from .support.pool import Link
 from .targets.registry import TargetParts
 from .targets.reopening import Reopener
 from .targets.sightings import Sightings
@@ -41,37 +44,34 @@ _RECONNECT_EVERY_S = 60
 class Runtime:
     def __init__(
         self,
-        app: Application,
         settings: Settings,
-        pages: Pages,
         backend: Backend,
+        ask_origin: AskOrigin,
         clock: Callable[[], float],
     ) -> None:
         def now() -> int:
             return floor(clock() * 1000.0)
 
-        self.app, self.settings, self.pages, self.now = app, settings, pages, now
-        self.pid = os.getpid()
-        reseed_tokens()
-        self.faults = FaultLog()
+        self.settings, self.ask_origin, self.now, self.pid = settings, ask_origin, now, os.getpid()
+        self._faults = FaultLog()
+        self.pages = Pages(settings)
+        routes = self.pages.routes
         self.database = database = Database(settings, backend)
         self.counters = Counters(settings, database, now)
-        self.metrics = Metrics(StatsdSink(settings), self.counters)
-        self.variants = pages.senders.variants
-        self.guard = Guard(settings, pages.routes, database)
-        self.nodes = Nodes(settings, database, self.guard)
-        self.records = Records(settings, self.nodes, self.guard)
-        self.bodies = Bodies(settings, self.nodes, self.records)
-        self.captures = threading.BoundedSemaphore(settings.max_concurrent_captures)
-        self.rechecks = Rechecks(self)
-        reopener = Reopener(settings.reopen, database, self.metrics, now)
-        self.sightings = Sightings(settings, pages.routes, database, reopener, self.metrics, now)
+        self.metrics = metrics = Metrics(StatsdSink(settings), self.counters)
+        self.guard = Guard(settings, routes, database)
+        servers = servers_for(settings, database)
+        self.nodes = Nodes(servers, settings.namespace, database.request_timeout_s)
+        self.records = Records(self.nodes, windows.keep_record_s(settings))
+        self.bodies = Bodies(self.nodes.prefix, windows.keep_body_s(settings))
+        reopener = Reopener(settings.reopen, database, metrics, now)
+        self.sightings = Sightings(settings, routes, database, reopener, metrics, now)
         self.walker = Walker(settings, database, now, reopener.relisted)
         self.target_parts = TargetParts(
-            settings.schedule, pages.routes, database, self.metrics, now, self._drop_entries
+            settings.schedule, routes, database, metrics, now, self._drop_entries
         )
-        self.answer = answerer(self)
-        self._links: list[Link[Any]] = [*self.nodes.all, self.guard.link]
+        self.engine = self._engine()
+        self.rechecks = self.engine.rechecks
         self._reconnected_at = time.monotonic()
         self._file: int | None = None
         self._tending = Periodic("tend connections", 0.5, self.tend)
@@ -81,6 +81,25 @@ class Runtime:
         )
         atexit.register(self._close_at_exit)
 
+    def _engine(self) -> Engine:
+        settings, pages, records = self.settings, self.pages, self.records
+        metrics, now = self.metrics, self.now
+        entries = settings, pages.variants, records, self.bodies, self.guard
+        places = threading.BoundedSemaphore(settings.max_concurrent_captures)
+        storer = Storer(*entries, places, metrics, now)
+        settler = Settler(settings, records, storer, self.sightings, metrics, now)
+        return Engine(
+            settings=settings,
+            identify=Crawlers(settings).identify,
+            page_of=pages.of_request,
+            finder=Finder(*entries, now),
+            records=records,
+            settler=settler,
+            rechecks=Rechecks(settings, pages, self.ask_origin, records, settler, metrics, now),
+            metrics=metrics,
+            faults=self._faults,
+        )
+
     def start(self, walk: bool) -> None:
         """Starts the background work of a process that lives long."""
         self._file = self.database.file_identity()
@@ -89,26 +108,20 @@ class Runtime:
         if walk and self.settings.sitemaps is not None and self.settings.sitemap_refresh_ms:
             self._walking.start()
 
-    def is_cached(self, page: Page) -> bool:
-        return self.settings.enabled and page.route.negative_cache
-
     def purge(self, url: str, insist: bool) -> bool:
-        found, failure, spellings = False, None, self.pages.spellings(url)
-        if insist:
-            self.nodes.agree_on_layout()
-        for spelling in spellings:
-            try:
-                found |= self.records.purge(spelling, insist and failure is None)
-            except StoreError as error:
-                failure = failure or error
-        if failure:
-            # The node needs its new epoch, even if this process never serves a request.
+        with self.retrying_drops():
+            return self.records.purge(self.pages.spellings(url), insist)
+
+    @contextlib.contextmanager
+    def retrying_drops(self) -> Iterator[None]:
+        """A drop that fails is sent again, even if this process never serves a request."""
+        try:
+            yield
+        except StoreError:
             self._tending.start()
-            raise failure
-        return found
+            raise
 
     def _drop_entries(self, url: str) -> None:
-        # A node that fails here gets a new epoch when it returns.
         with contextlib.suppress(StoreError):
             self.purge(url, insist=False)
 
@@ -127,8 +140,7 @@ class Runtime:
         give_up_at = time.monotonic() + wait_s
         self.walker.stopping.set()
         self._tending.stop()
-        self.rechecks.wait(wait_s)
-        self.rechecks.count_timeouts()
+        self.rechecks.close(wait_s)
         self._walking.stop(give_up_at - time.monotonic())
         self.sightings.job.stop()
         # Each may wait on a server that hangs.
@@ -136,7 +148,7 @@ class Runtime:
             try:
                 call_within(_FLUSH_WAIT_S, "close", finish)
             except TimeoutError as error:
-                self.faults.report("finish background work", error)
+                self._faults.report("finish background work", error)
             except RuntimeError:
                 finish()  # Python 3.12 starts no thread during its exit.
         self._close_connections()
@@ -153,12 +165,12 @@ class Runtime:
             self.close(_EXIT_WAIT_S)
 
     def _recover(self) -> None:
-        self.nodes.confirm_writes()
-        for link in self._links:
+        for recover in (*(node.catch_up for node in self.nodes.all), self.guard.pool.recover):
             with contextlib.suppress(StoreError):
-                link.recover()
+                recover()
 
     def _close_connections(self) -> None:
-        for link in self._links:
-            link.close_connections()
+        for node in self.nodes.all:
+            node.pool.close_connections()
+        self.guard.pool.close_connections()
         self.database.close_idle()

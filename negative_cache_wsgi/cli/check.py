@@ -43,7 +43,7 @@ def _findings(cache: "NegativeCache") -> Iterator[Finding]:
     if cache.settings.memcached:
         fix = "Start it, or correct 'memcached'."
         for node in runtime.nodes.all:
-            yield _attempt(node.name, partial(runtime.nodes.try_out, node), fix)
+            yield _attempt(node.name, node.try_out, fix)
     if cache.settings.statsd:
         yield _attempt("statsd", runtime.metrics.sink.try_out, "Correct 'statsd'.")
     if problem := missing_database(cache, may_create=True):

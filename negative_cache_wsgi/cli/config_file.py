@@ -7,8 +7,8 @@ from typing import Any
 from ..errors import SettingsError
 from ..middleware import NegativeCache
 from ..proxy import OriginProxy
-from ..request.variables import Application
 from ..settings import Home
+from ..wsgi.protocol import Application
 
 if sys.version_info >= (3, 11):
     import tomllib

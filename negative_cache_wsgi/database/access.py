@@ -52,6 +52,7 @@ class Database:
             pool_pre_ping=backend.path is None,
             hide_parameters=True,
         )
+        self.driver_error: type[Exception] = self._engine.dialect.loaded_dbapi.Error
 
     @contextmanager
     def read(self) -> Iterator[Connection]:

@@ -1,91 +1,93 @@
-"""Looks a request up, and answers it from storage or prepares for the origin's answer."""
+"""The way in for every request: answers it from storage, or prepares for the origin's answer."""
 
+import contextlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from ..errors import StoreError
 from ..metrics.catalog import BOT_MISS, CACHE, FRESH_ANSWER, ORIGIN_MISS
-from ..request.crawlers import Crawler
+from ..metrics.recorder import Metrics
+from ..request.crawlers import MAX_AGENT_LENGTH, Crawler
 from ..request.page import Page
-from ..request.variables import Environ, Headers
+from ..request.variables import AGENT, METHOD, Headers, Variables, is_anonymous
+from ..rules.clients import is_crawl
+from ..rules.decisions import FRESH, MISS, READ_FAILED
 from ..rules.headers import hit_headers
-from ..rules.policy import FRESH, MISS, decide, fresh_window
-from .lookup import Lookup
-
-if TYPE_CHECKING:
-    from ..runtime import Runtime
+from ..rules.windows import fresh_window
+from ..settings import Settings
+from ..stores.records import Records
+from ..support.background import FaultLog
+from .lookup import Finder, Lookup
+from .recheck import Rechecks
+from .settling import Settler
+from .watching import Watch
 
 Answer = tuple[str, Headers, bytes]
 
 
-def answerer(runtime: "Runtime") -> Callable[[Environ, Page, Crawler], Answer | Lookup]:
-    """The function that every crawler's request goes through. What it needs is bound once."""
-    settings, clock, bodies = runtime.settings, runtime.now, runtime.bodies
-    read, find, check = runtime.records.read, runtime.variants.find, runtime.guard.check
-    tally, count_gap = runtime.metrics.tally, runtime.metrics.gap
+class Engine(Struct):
+    settings: Settings
+    identify: Callable[[str], Crawler | None]
+    page_of: Callable[[Variables], Page | None]
+    finder: Finder
+    records: Records
+    settler: Settler
+    rechecks: Rechecks
+    metrics: Metrics
+    faults: FaultLog
 
-    def answer(environ: Environ, page: Page, crawler: Crawler) -> Answer | Lookup:
-        """The stored response, or else the lookup that the origin's response will settle."""
-        sender = page.sender
-        if not runtime.is_cached(page) or sender.staging:
-            return Lookup(environ, page, crawler)
+    def handle(self, request: Variables) -> Answer | Watch | None:
+        """The stored response, a watch for the origin's, or None to pass on. It never raises."""
         try:
-            reading = read(page)
-        except StoreError:
-            tally((CACHE, "read-failed"))
-            return Lookup(environ, page, crawler)
-        if reading.record is None:
-            return Lookup(environ, page, crawler, reading)
-        mobile = crawler.mobile
-        entry = find(reading.record.entries, environ, mobile, page.carrier, sender.variants[mobile])
+            crawler = self.identify(request.get(AGENT, "")[:MAX_AGENT_LENGTH])
+            method = request[METHOD]
+            if not is_crawl(crawler, method, is_anonymous(request)):
+                return None
+            page = self.page_of(request)
+            if page is None or crawler is None:
+                return None
+            lookup = Lookup(request, method, page, crawler)
+            self.finder.look_up(lookup)
+            return self._answer(lookup) or self._proxy(lookup)
+        except Exception as error:
+            self.faults.report("look a request up", error)
+            return None
+
+    def _answer(self, lookup: Lookup) -> Answer | None:
+        entry, decision = lookup.entry, lookup.decision
         if entry is None:
-            return Lookup(environ, page, crawler, reading)
-
-        guard = check(page, environ, reading.probed)
-        now = clock()
-        age = now - entry.checked_at
+            return None
+        age = lookup.now - entry.checked_at
         if age >= 0:
-            count_gap(age)
-        decision = decide(settings, entry, reading.epoch, guard, crawler.excluded, now)
+            self.metrics.gap(age)
         if not decision.answers:
-            return Lookup(environ, page, crawler, reading, entry, decision, now)
-
-        gzipped = sender.takes_gzip and not entry.encoding
-        series: str | None = FRESH_ANSWER
+            return None
         try:
-            body = bodies.held.get((entry.body, gzipped))
-            if body is None:
-                body = bodies.fetch(reading, entry, gzipped)
-            if decision is not FRESH and body is not None:
-                lookup = Lookup(environ, page, crawler, reading, entry, decision, now)
-                series = runtime.rechecks.start(lookup, entry, reading)
+            series = FRESH_ANSWER if decision is FRESH else self.rechecks.start(lookup)
         except StoreError:
-            tally((CACHE, "read-failed"))
-            body = None
-        if body is None or series is None:
-            return Lookup(environ, page, crawler, reading, entry, MISS, now)
-        tally((series, crawler.name))
-        headers = hit_headers(entry, len(body), gzipped, age, fresh_window(settings, entry))
-        return entry.status_line, headers, body
+            lookup.decision = READ_FAILED
+            return None
+        if series is None:
+            lookup.decision = MISS
+            return None
+        self.metrics.tally((series, lookup.crawler.name))
+        body, fresh = lookup.body, fresh_window(self.settings, entry)
+        headers = hit_headers(entry, len(body), lookup.gzipped, age, fresh)
+        return entry.status_line, headers, body if lookup.method == "GET" else b""
 
-    return answer
-
-
-def prepare_to_proxy(runtime: "Runtime", lookup: Lookup) -> None:
-    tally, decision, reading = runtime.metrics.tally, lookup.decision, lookup.reading
-    # The app may change the environ.
-    lookup.environ = lookup.environ.copy()
-    if runtime.settings.enabled:
-        tally((BOT_MISS, lookup.crawler.name))
-        tally((ORIGIN_MISS,))
-    if decision.counted:
-        tally((CACHE, decision.name))
-    if reading is None:
-        return
-    try:
-        if decision.drops:
-            runtime.records.drop(reading)
-        elif lookup.environ["REQUEST_METHOD"] == "GET":
-            runtime.records.reserve(reading)
-    except StoreError:
-        pass  # The node's link has logged it, and a write without a generation is refused.
+    def _proxy(self, lookup: Lookup) -> Watch:
+        tally, decision = self.metrics.tally, lookup.decision
+        lookup.request = dict(lookup.request)  # The app may change it.
+        if self.settings.enabled:
+            tally((BOT_MISS, lookup.crawler.name))
+            tally((ORIGIN_MISS,))
+        if decision.counted:
+            tally((CACHE, decision.name))
+        # The pool has logged a failure, and a write without a generation is refused.
+        with contextlib.suppress(StoreError):
+            if decision.drops:
+                self.records.drop(lookup.page)
+            elif lookup.reading is not None and lookup.method == "GET":
+                self.records.reserve(lookup.reading)
+        return Watch(self.settler, self.faults, lookup)

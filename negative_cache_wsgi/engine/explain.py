@@ -1,37 +1,20 @@
-"""What a crawler's request for a URL would get, and why."""
+"""What a crawler's request for a URL would get, and why. It makes the request's own lookup."""
 
-import contextlib
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 from msgspec.structs import replace
 
-from ..errors import StoreError
 from ..request.crawlers import Crawler
 from ..request.page import Page
 from ..request.routes import NO_ROUTE
-from ..rules import policy
+from ..request.senders import Sender
+from ..request.variables import AGENT, Variables
+from ..request.variants import Variants
+from ..rules import decisions
+from ..rules.clients import entry_for, is_crawl
 from ..rules.entry import Entry
-
-if TYPE_CHECKING:
-    from ..runtime import Runtime
-
-_REASONS = {
-    "no-route": "No route matches the path, so the request is not touched.",
-    "not-a-crawler": "The User-Agent is not a crawler's, so the request is not touched.",
-    "disabled": "'enabled' is off, so the origin answers.",
-    "route-not-cached": "The first route that matches does not set 'negative_cache'.",
-    "miss": "No entry can answer. The origin answers, and a dead page's response is stored.",
-    "expired": "The entry is past its life. The origin answers, and may renew it.",
-    "invalidated": "The entry predates an invalidation or a store failure. The origin answers.",
-    "guarded-listed": "A sitemap lists the URL, so it is never answered from storage or stored.",
-    "guarded-target": "The URL is a target and 'skip_targets' is 'any', so the origin answers.",
-    "guard-error": "A sitemap is still unread, or the database failed. The origin answers.",
-    "bot-excluded": "The crawler is in 'exclude_bots', so the origin answers.",
-    "would-serve": "Dry run: the origin answers. Armed, the fresh entry would.",
-    "would-revalidate": "Dry run: the origin answers. Armed, the entry would, and be re-checked.",
-    "fresh": "The entry is fresh. It answers, and the origin is not asked.",
-    "stale": "The entry is stale. It answers, and is re-checked in the background.",
-}
+from ..rules.windows import fresh_window
+from .lookup import Finder, Lookup
 
 
 class Explanation(TypedDict):
@@ -47,64 +30,66 @@ class Explanation(TypedDict):
     fresh_ms: int | None
 
 
-def explain(runtime: "Runtime", page: Page, crawler: Crawler | None, agent: str) -> Explanation:
+def explain(finder: Finder, page: Page, crawler: Crawler | None, agent: str) -> Explanation:
     """Counts nothing and changes no entry."""
-    settings = runtime.settings
-    guard: policy.Guard | None = None
-    entry, decision, now, note = None, policy.MISS, runtime.now(), ""
-    if page.route is NO_ROUTE:
-        outcome = "no-route"
-    elif crawler is None:
-        outcome = "not-a-crawler"
-    elif not settings.enabled:
-        outcome = "disabled"
-    elif not page.route.negative_cache:
-        outcome = "route-not-cached"
-    else:
-        guard = runtime.guard.check(page, {})
-        try:
-            reading = runtime.records.read(page)
-        except StoreError as error:
-            outcome, note = "read-failed", f"{error}. The origin answers."
-        else:
-            entry, note = _entry_for(
-                runtime, reading.record.entries if reading.record else [], crawler, agent
-            )
-            note = note if entry else _on_other_scheme(runtime, page) or note
-            decision = policy.decide(settings, entry, reading.epoch, guard, crawler.excluded, now)
-            outcome = policy.GUARDED.get(guard, decision).name
+    decision = decisions.NO_ROUTE_MATCHES if page.route is NO_ROUTE else decisions.NOT_A_CRAWLER
+    guard, entry, now, note = None, None, 0, ""
+    if crawler and is_crawl(crawler, "GET", anonymous=True):
+        lookup = _look_up(finder, page, crawler, agent)
+        decision, entry, now, note = (
+            lookup.decision,
+            lookup.entry,
+            lookup.now,
+            _note(finder, lookup),
+        )
+        if lookup.reading is not None:
+            guard = finder.guard.check(page)
+            # With nothing to answer from, the news is that nothing will be stored.
+            if decision in (decisions.MISS, decisions.EXPIRED):
+                decision = decisions.GUARDED.get(guard, decision)
     return Explanation(
         url=page.url,
         answered_by="storage" if decision.answers else "origin",
-        outcome=outcome,
-        reason=f"{_REASONS.get(outcome, '')} {note}".strip(),
+        outcome=decision.name,
+        reason=f"{decision.reason} {note}".strip(),
         crawler=crawler.name if crawler else None,
         guard=guard,
         status=entry.status if entry else None,
         age_ms=now - entry.checked_at if entry else None,
-        fresh_ms=policy.fresh_window(settings, entry) if entry else None,
+        fresh_ms=fresh_window(finder.settings, entry) if entry else None,
     )
 
 
-def _on_other_scheme(runtime: "Runtime", page: Page) -> str:
+def _look_up(finder: Finder, page: Page, crawler: Crawler, agent: str) -> Lookup:
+    request = {AGENT: agent, "SCRIPT_NAME": ""}
+    sender = Sender(takes_gzip=True, variants=finder.variants.usual(request))
+    lookup = Lookup(request, "GET", replace(page, sender=sender), crawler)
+    finder.look_up(lookup, _likeliest_entry)
+    return lookup
+
+
+def _likeliest_entry(
+    entries: list[Entry], variants: Variants, request: Variables, page: Page, mobile: bool
+) -> Entry | None:
+    """An operator cannot know which headers the proxies add, so the newest entry stands in."""
+    newest = next((entry for entry in entries if entry.mobile is mobile), None)
+    return entry_for(entries, variants, request, page, mobile) or newest
+
+
+def _note(finder: Finder, lookup: Lookup) -> str:
+    page, reading = lookup.page, lookup.reading
+    if lookup.failure or reading is None:
+        return lookup.failure and f"{lookup.failure}."
+    if lookup.entry is not None:
+        if lookup.entry.variant in page.sender.variants:
+            return ""
+        return "That holds for requests with the same headers as the one that stored it."
     scheme, _, authority = page.origin.partition("://")
     other = replace(page, origin=f"{'http' if scheme == 'https' else 'https'}://{authority}")
-    with contextlib.suppress(StoreError):
-        record = runtime.records.read(other).record
-        if record and record.entries:
-            return f"There is an entry for {other.url}, which is what a proxy may make of it."
-    return ""
+    if _has_entries(_look_up(finder, other, lookup.crawler, lookup.request[AGENT])):
+        return f"There is an entry for {other.url}, which is what a proxy may make of it."
+    return "There is an entry for the other kind of device." if _has_entries(lookup) else ""
 
 
-def _entry_for(
-    runtime: "Runtime", entries: list[Entry], crawler: Crawler, agent: str
-) -> tuple[Entry | None, str]:
-    """An operator cannot know which headers the proxies add, so the newest entry stands in."""
-    environ = {"HTTP_USER_AGENT": agent, "SCRIPT_NAME": ""}
-    usual = runtime.variants.of(environ, crawler.mobile, "", ())
-    if entry := runtime.variants.find(entries, environ, crawler.mobile, "", usual):
-        return entry, ""
-    for entry in entries:
-        if entry.mobile is crawler.mobile:
-            return entry, "That holds for requests with the same headers as the one that stored it."
-    return None, "There is an entry for the other kind of device." if entries else ""
+def _has_entries(lookup: Lookup) -> bool:
+    return bool(lookup.reading and lookup.reading.record and lookup.reading.record.entries)

@@ -1,148 +1,157 @@
 """Copies a dead page's response and stores it, or names the refusal."""
 
 import contextlib
-from typing import TYPE_CHECKING
+import threading
+from collections.abc import Callable
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ..errors import StoreError
 from ..metrics.catalog import CACHE
+from ..metrics.recorder import Metrics
 from ..request.encodings import gunzip
-from ..rules import policy
+from ..request.variants import Variants
+from ..rules import refusals
+from ..rules.decisions import STALE
+from ..rules.effects import stored
 from ..rules.entry import MAX_ENTRIES, Entry
 from ..rules.headers import ResponseHead
-from ..stores.records import Reading
+from ..settings import Settings
+from ..sitemaps.guard import Guard
+from ..stores.bodies import Bodies
+from ..stores.records import Reading, Records
 from .lookup import Lookup
 
-if TYPE_CHECKING:
-    from ..runtime import Runtime
 
+class Storer(Struct):
+    """None of its methods raises StoreError."""
 
-class Copy:
-    """A body being copied. It ends in `finish` or `abandon`, and neither raises StoreError."""
+    settings: Settings
+    variants: Variants
+    records: Records
+    bodies: Bodies
+    guard: Guard
+    places: threading.BoundedSemaphore  # for bodies being copied
+    metrics: Metrics
+    now: Callable[[], int]
 
-    def __init__(
-        self, runtime: "Runtime", lookup: Lookup, reading: Reading, head: ResponseHead
-    ) -> None:
-        self._runtime, self._lookup, self._reading, self._head = runtime, lookup, reading, head
-        self._chunks: list[bytes] | None = []
-        self._size = 0
-        self._holds_place = self._stored = False
-
-    @classmethod
-    def unless_refused(
-        cls, runtime: "Runtime", lookup: Lookup, reading: Reading, head: ResponseHead
-    ) -> "Copy | None":
-        copy = cls(runtime, lookup, reading, head)
-        settings = runtime.settings
-        refusal = policy.header_refusal(settings, head.has_cookie, head.directives, head.vary)
-        refusal = refusal or policy.SKIPPED.get(runtime.guard.check(lookup.page, lookup.environ))
+    def begin(self, lookup: Lookup, head: ResponseHead) -> "Copy | None":
+        if lookup.reading is None:
+            return None
         # Re-checks have a bound of their own.
-        if not refusal and lookup.decision is not policy.STALE:
-            copy._holds_place = runtime.captures.acquire(blocking=False)
-            refusal = None if copy._holds_place else "capture-busy"
-        if not refusal and (head.length or 0) > settings.max_bytes:
-            refusal = "oversize"
-        if refusal:
-            copy._refuse(refusal)
+        needs_place = lookup.decision is not STALE
+        guard = self.guard.check(lookup.page)
+        has_place = needs_place and self.places.acquire(blocking=False)
+        copy = Copy(self, lookup, lookup.reading, head, has_place)
+        has_room = has_place or not needs_place
+        if refusal := refusals.head_refusal(self.settings, head, guard, has_room):
+            copy.refuse(refusal)
             return None
         return copy
 
+    def store(self, lookup: Lookup, reading: Reading, head: ResponseHead, body: bytes) -> bool:
+        written = False
+        with contextlib.suppress(StoreError):
+            if digest := self.bodies.put(reading.node, body):
+                entry = self._entry(lookup, reading, head, digest)
+                written = self.records.update(
+                    reading, lambda entries: [entry, *self._others(lookup, entries)][:MAX_ENTRIES]
+                )
+        if not written:
+            self.metrics.count(CACHE, "write-failed")
+        elif not lookup.decision.renews:
+            self.metrics.count(CACHE, "stored-unshared" if refusals.is_unshared(head) else "stored")
+        return written
+
+    def remove(self, lookup: Lookup, reading: Reading) -> None:
+        with contextlib.suppress(StoreError):
+            try:
+                self.records.update(reading, lambda entries: self._others(lookup, entries))
+            except StoreError:
+                self.records.drop(lookup.page)  # which is sent again until it arrives
+
+    def _entry(self, lookup: Lookup, reading: Reading, head: ResponseHead, digest: bytes) -> Entry:
+        vary = head.vary_keys()
+        return replace(
+            stored(self.settings, lookup.entry, head.status, reading.epoch, self.now()),
+            mobile=lookup.crawler.mobile,
+            vary=vary,
+            variant=self._variant(lookup, vary),
+            status_line=head.status_line,
+            headers=head.stored_headers(),
+            body=digest,
+            encoding=head.kept_encoding,
+        )
+
+    def _variant(self, lookup: Lookup, vary: tuple[str, ...]) -> bytes:
+        return self.variants.of(lookup.request, lookup.crawler.mobile, lookup.page.carrier, vary)
+
+    def _others(self, lookup: Lookup, entries: list[Entry]) -> list[Entry]:
+        """The entries that are for other requests than this one."""
+        return [entry for entry in entries if entry.variant != self._variant(lookup, entry.vary)]
+
+
+class Copy:
+    """A body being copied. `Watch` says what each event means."""
+
+    def __init__(
+        self, storer: Storer, lookup: Lookup, reading: Reading, head: ResponseHead, has_place: bool
+    ) -> None:
+        self._storer, self._lookup, self._reading, self._head = storer, lookup, reading, head
+        self._chunks: list[bytes] | None = []
+        self._size = 0
+        self._has_place, self._stored = has_place, False
+
     def add(self, chunk: bytes) -> None:
+        if not chunk:
+            return
         if self._chunks is None:
-            if chunk:
-                self.abandon()
+            self.abandon()
             return
         self._size += len(chunk)
-        if self._size > self._runtime.settings.max_bytes:
-            self._refuse("oversize")
+        if refusal := refusals.size_refusal(self._storer.settings, self._size):
+            self.refuse(refusal)
             return
         self._chunks.append(bytes(chunk))
         # A server may stop at Content-Length, without asking for the end.
-        if self._size and self._size == self._head.length:
+        if self._size == self._head.length:
             self.finish()
 
     def finish(self) -> None:
         if self._chunks is None:
             return
-        head, limit = self._head, self._runtime.settings.max_bytes
+        head, settings = self._head, self._storer.settings
         body: bytes | None = b"".join(self._chunks)
         self.stop()
         if head.length not in (None, self._size):
             return
         if body and head.gzipped:
-            body = gunzip(body, limit + 1)
+            body = gunzip(body, settings.max_bytes + 1)
         if body is None:
             return
-        if not body or len(body) > limit:
-            self._refuse("oversize" if body else "empty")
-            return
-        with contextlib.suppress(StoreError):
-            self._stored = self._store(body)
-        if not self._stored:
-            self._runtime.metrics.count(CACHE, "write-failed")
-        elif not self._lookup.decision.has_live_entry:
-            unshared = policy.is_unshared(head.has_cookie, head.directives)
-            self._runtime.metrics.count(CACHE, "stored-unshared" if unshared else "stored")
+        if refusal := refusals.size_refusal(settings, len(body)):
+            self.refuse(refusal)
+        else:
+            self._stored = self._storer.store(self._lookup, self._reading, head, body)
 
     def abandon(self) -> None:
-        """The response went wrong, perhaps after it had looked whole."""
         self.stop()
         if self._stored:
             self._stored = False
-            self._remove_entry()
+            self._storer.remove(self._lookup, self._reading)
+
+    def refuse(self, refusal: str) -> None:
+        self.stop()
+        self._storer.metrics.count(CACHE, refusal)
+        if self._lookup.entry is not None and refusals.ends_entry(refusal):
+            self._storer.remove(self._lookup, self._reading)
 
     def stop(self) -> None:
-        """Copies no more: a body that is not whole by now is not stored."""
         self._chunks = None
-        if self._holds_place:
-            self._holds_place = False
-            self._runtime.captures.release()
+        if self._has_place:
+            self._has_place = False
+            self._storer.places.release()
 
     # A server that never closes a response must not use up the places.
     __del__ = stop
-
-    def _refuse(self, refusal: str) -> None:
-        self.stop()
-        self._runtime.metrics.count(CACHE, refusal)
-        # These two say nothing against the page's entry.
-        if self._lookup.entry is not None and refusal not in ("capture-busy", "guard-error"):
-            self._remove_entry()
-
-    def _remove_entry(self) -> None:
-        with contextlib.suppress(StoreError):
-            self._runtime.records.update(self._reading, self._others)
-
-    def _variant(self, vary: tuple[str, ...]) -> bytes:
-        lookup = self._lookup
-        return self._runtime.variants.of(
-            lookup.environ, lookup.crawler.mobile, lookup.page.carrier, vary
-        )
-
-    def _others(self, entries: list[Entry]) -> list[Entry]:
-        """The entries that are for other requests than this one."""
-        return [entry for entry in entries if entry.variant != self._variant(entry.vary)]
-
-    def _store(self, body: bytes) -> bool:
-        runtime, lookup, reading, head = self._runtime, self._lookup, self._reading, self._head
-        others = self._others(reading.record.entries) if reading.record else []
-        place = runtime.bodies.put(reading, body, others)
-        if place is None:
-            return False
-        vary = head.vary_keys()
-        entry = replace(
-            policy.stored(
-                runtime.settings, lookup.entry, head.status, reading.epoch, runtime.now()
-            ),
-            mobile=lookup.crawler.mobile,
-            vary=vary,
-            variant=self._variant(vary),
-            status_line=head.status_line,
-            headers=head.stored_headers(),
-            body=place.digest,
-            beside=place.beside,
-            encoding=head.kept_encoding,
-        )
-        return runtime.records.update(
-            reading, lambda entries: [entry, *self._others(entries)][:MAX_ENTRIES]
-        )

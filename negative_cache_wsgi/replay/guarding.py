@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from ..errors import SitemapError
-from ..rules import policy
 from ..settings import MINUTE_MS, Settings
 from .errors import ReplayError
 
@@ -38,4 +37,4 @@ def sitemap_guard(
                 if not guard.is_loaded():
                     raise ReplayError(str(error)) from error
                 note(str(error))
-            yield lambda url: guard.check(pages.of_url(url), {}) in policy.SKIPPED
+            yield lambda url: guard.check(pages.of_url(url)) != "clear"

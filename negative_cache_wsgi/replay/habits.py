@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from heapq import nlargest
 
 from ..metrics.gaps import GAP_BOUNDS_MS
-from ..rules.policy import is_live
+from ..rules.effects import is_live
 from .traffic import Ask
 
 PAGES_SHOWN = 10

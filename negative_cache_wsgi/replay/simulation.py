@@ -1,13 +1,15 @@
-"""An armed cache with one window, played one page at a time. `policy` makes every decision."""
+"""An armed cache with one window, played one page at a time. The rules make every decision."""
 
 from collections.abc import Iterable
 
-from ..rules.entry import Entry
-from ..rules.policy import FRESH, STALE, changed, decide, is_live, recheck_method, settle, stored
+from ..rules.decisions import FRESH, STALE, decide
+from ..rules.effects import changed, effect_of, is_live, stored
+from ..rules.entry import Entry, Epoch
+from ..rules.windows import recheck_method
 from ..settings import Settings
 from .traffic import Ask
 
-_EPOCH = b""
+_EPOCH = Epoch(b"")
 
 
 class Simulation:
@@ -26,7 +28,7 @@ class Simulation:
         for now, (status, method, crawler), carrier in asks:
             variant = crawler.mobile, carrier
             entry = entries.get(variant)
-            decision = decide(settings, entry, _EPOCH, "clear", crawler.excluded, now)
+            decision = decide(settings, entry, _EPOCH, "clear", crawler, now)
             if decision.answers and is_live(status):
                 wrong += 1
             if decision is FRESH:
@@ -34,7 +36,7 @@ class Simulation:
                 continue
             if decision is STALE and entry is not None:
                 method = recheck_method(settings, entry, now)
-            effect = settle(settings, decision, entry, method, status, False, now)
+            effect = effect_of(settings, decision, entry, method, status, False, now)
             if effect == "store":
                 entries[variant] = stored(settings, entry, status, _EPOCH, now)
             elif effect == "drop":

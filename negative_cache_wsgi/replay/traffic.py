@@ -12,9 +12,12 @@ from itertools import groupby
 from operator import itemgetter
 from urllib.parse import unquote
 
+from msgspec.structs import replace
+
 from ..request.crawlers import MAX_AGENT_LENGTH, Crawler, Crawlers
 from ..request.page import Pages
 from ..request.urls import unescape_octets
+from ..rules.clients import bypass, is_crawl
 from ..settings import Settings
 from .line import Line
 from .spool import Row, Spool
@@ -33,6 +36,7 @@ _ABSOLUTE = re.compile(r"(?is)(https?://[^/?]*)/?(.*)")
 
 class Traffic:
     def __init__(self, settings: Settings, spool: Spool) -> None:
+        self._settings = replace(settings, enabled=True)
         self._statuses, self._spool = settings.statuses, spool
         self._identify = Crawlers(settings).identify
         self._pages = Pages(settings)
@@ -54,7 +58,7 @@ class Traffic:
             agents = {line.agent for line in lines if len(line.agent) < MAX_AGENT_LENGTH}
             people.update(agent for agent in agents - self._met if not self._identify(agent))
             self._met |= agents
-        reads = [x for x in lines if x.agent not in people and x.method in ("GET", "HEAD")]
+        reads = [line for line in lines if line.agent not in people]
         for target in {line.target for line in reads if line.status in statuses}:
             self._marks[_mark(target)] = True
         self._spool.hold(reads)
@@ -94,7 +98,8 @@ class Traffic:
 
     def _kind(self, status: int, method: str, agent: str) -> int | None:
         crawler = self._identify(agent)
-        if crawler is None:
+        # Credentials are judged line by line, so that the lines that have them can be counted.
+        if crawler is None or not is_crawl(crawler, method, anonymous=True):
             return None
         kind = status, method, crawler
         if kind not in self._numbers:
@@ -118,7 +123,7 @@ class Traffic:
                 "QUERY_STRING": query,
             }
         )
-        return (page.url, page.carrier) if page and page.route.negative_cache else None
+        return (page.url, page.carrier) if page and not bypass(self._settings, page) else None
 
 
 def _split_absolute(target: str) -> tuple[str, str]:

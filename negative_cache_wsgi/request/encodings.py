@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from werkzeug.http import parse_accept_header
 
-from .variables import Environ
+from .variables import Variables
 
 GZIP_NAMES = ("gzip", "x-gzip")
 
@@ -17,8 +17,8 @@ def _accepts(header: str, encoding: str) -> bool:
     return parse_accept_header(header.lower())[encoding] > 0
 
 
-def accepts(environ: Environ, encoding: str) -> bool:
-    header = environ.get("HTTP_ACCEPT_ENCODING", "")
+def accepts(request: Variables, encoding: str) -> bool:
+    header = request.get("HTTP_ACCEPT_ENCODING", "")
     return len(header) < 256 and _accepts(header, encoding)
 
 

@@ -10,7 +10,8 @@ from ..settings import Route, Settings
 from . import urls
 from .routes import NO_ROUTE, Routes, without_params
 from .senders import Sender, Senders
-from .variables import Environ
+from .variables import Variables
+from .variants import Variants
 
 _URL_IN_PATH = re.compile(r"(?is)(.*?/)(https?)(?::|%3A)(?:/|%2F){1,2}")
 # What `of_url` would discard: a fragment, outer white space, a user and password.
@@ -28,19 +29,18 @@ class Page(Struct, gc=False):
     # endpoint of a prerender service. An entry answers only requests that agree on it.
     carrier: str = ""
     sender: Sender = Sender()
-    unambiguous: bool = False  # known to have no other reading, as most requests are
 
     @property
     def url(self) -> str:
         return self.origin + self.resource
 
 
-def request_path(environ: Environ, decoded: str) -> tuple[str, str]:
+def request_path(request: Variables, decoded: str) -> tuple[str, str]:
     """The escaped path that the app sees, and the one that was sent if that is another.
 
     Only the raw request line tells `%2F` from `/`, and not every server passes it on.
     """
-    raw = (environ.get("RAW_URI") or environ.get("REQUEST_URI") or decoded).partition("?")[0]
+    raw = (request.get("RAW_URI") or request.get("REQUEST_URI") or decoded).partition("?")[0]
     if raw == decoded and urls.is_plain_path(raw):
         return raw, ""
     if raw != decoded and urls.unescape_octets(raw) == decoded:
@@ -48,16 +48,17 @@ def request_path(environ: Environ, decoded: str) -> tuple[str, str]:
     return urls.escape_path(decoded), "" if raw == decoded else urls.normalise_escapes(raw)
 
 
-def decoded_path(environ: Environ) -> str:
-    return environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "") or "/"
+def decoded_path(request: Variables) -> str:
+    return request.get("SCRIPT_NAME", "") + request.get("PATH_INFO", "") or "/"
 
 
 class Pages:
     def __init__(self, settings: Settings) -> None:
         self.routes = Routes(settings.routes)
-        self.senders = Senders(settings)
+        self.variants = Variants(settings)
+        self._senders = Senders(settings, self.variants)
         self._page_url = settings.page_url
-        self.of_request: Callable[[Environ], Page | None] = (
+        self.of_request: Callable[[Variables], Page | None] = (
             self._carried if settings.page_url else self._requested
         )
 
@@ -87,49 +88,37 @@ class Pages:
             origins.add(f"http://{authority}:443")
         return [Page(at, page.host, each, page.route) for at in origins for each in resources]
 
-    def _requested(self, environ: Environ) -> Page | None:
-        path = decoded_path(environ)
-        found = self.routes.unambiguous(path)
-        if found is None:
-            route = self.routes.match(urls.octets_to_text(path))
-            return None if route is NO_ROUTE else self._spelt_out(environ, route)
-        if found.lastindex is None:
-            return None
-        route = self.routes.numbered[found.lastindex]
-        raw = environ.get("RAW_URI") or environ.get("REQUEST_URI") or path
-        if raw != path or environ.get("QUERY_STRING"):
-            return self._spelt_out(environ, route)
-        sender = self.senders.of(environ)
-        if not sender.origin:
-            return None
-        return Page(sender.origin, sender.host, path, route, "", sender, not sender.rewritten)
+    def _requested(self, request: Variables) -> Page | None:
+        path = decoded_path(request)
+        route = self.routes.match(urls.octets_to_text(path))
+        return None if route is NO_ROUTE else self._as_sent(request, path, route)
 
-    def _spelt_out(self, environ: Environ, route: Route) -> Page | None:
-        sender = self.senders.of(environ)
-        resource, sent = request_path(environ, decoded_path(environ))
-        if query := environ.get("QUERY_STRING"):
+    def _as_sent(self, request: Variables, path: str, route: Route) -> Page | None:
+        sender = self._senders.of(request)
+        resource, sent = request_path(request, path)
+        if query := request.get("QUERY_STRING"):
             query = without_params(urls.normalise_escapes(query), route.ignore_params)
             resource = urls.join_query(resource, query)
         if not sender.origin or resource[0] != "/" or len(resource) > urls.MAX_URL_LENGTH:
             return None
         return Page(sender.origin, sender.host, resource, route, sent, sender)
 
-    def _carried(self, environ: Environ) -> Page | None:
-        request = self._spelt_out(environ, NO_ROUTE)
-        if request is None:
+    def _carried(self, request: Variables) -> Page | None:
+        outer = self._as_sent(request, decoded_path(request), NO_ROUTE)
+        if outer is None:
             return None
-        path, _, query = request.resource.partition("?")
+        path, _, query = outer.resource.partition("?")
         try:
             if callable(self._page_url):
-                page, carrier = self._named(self._page_url(environ) or "", path, query)
+                page, carrier = self._named(self._page_url(request) or "", path, query)
             elif self._page_url == "path":
                 page, carrier = self._in_path(path, query)
             else:
                 page, carrier = self._in_query(path, query)
         except ValueError:
             return None
-        page.carrier = f"{request.origin} {carrier} {request.carrier}"
-        page.sender = request.sender
+        page.carrier = f"{outer.origin} {carrier} {outer.carrier}"
+        page.sender = outer.sender
         return None if page.route is NO_ROUTE else page
 
     def _in_path(self, path: str, query: str) -> tuple[Page, str]:

@@ -7,24 +7,22 @@ from functools import lru_cache
 from urllib.parse import unquote, unquote_plus
 
 from ..settings import Route
-from .urls import UNAMBIGUOUS_PATH, join_query
+from .urls import join_query
 
 NO_ROUTE = Route()
 
 
 class Routes:
     def __init__(self, routes: Sequence[Route]) -> None:
-        self.numbered = (NO_ROUTE, *routes)
+        self._numbered = (NO_ROUTE, *routes)
         self._ignoring = any(route.ignore_params for route in routes)
         patterns = "|".join(f"({_pattern(route)})" for route in routes)
         self._first = re.compile(patterns or "(?!)", re.DOTALL).match
-        # Matches just the unambiguous paths. The group that took part is the route's number.
-        self.unambiguous = re.compile(f"(?={UNAMBIGUOUS_PATH})(?:{patterns}|)").match
 
     def match(self, path: str) -> Route:
         """The first route for a decoded path, or `NO_ROUTE`."""
         found = self._first(path)
-        return self.numbered[found.lastindex or 0] if found else NO_ROUTE
+        return self._numbered[found.lastindex or 0] if found else NO_ROUTE
 
     def without_ignored(self, resource: str) -> str:
         """A path and query as targets hold it.

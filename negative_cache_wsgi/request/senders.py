@@ -5,14 +5,11 @@ from msgspec import Struct
 from ..settings import Settings
 from . import urls
 from .encodings import accepts
-from .variables import Environ, environ_key
+from .variables import SCHEME, Variables, header_key
 from .variants import Variants
 
-# Where a proxy tells what the client asked for. The guard checks each as another reading.
-PREFIX_KEY = "HTTP_X_FORWARDED_PREFIX"
-ORIGINAL_URL_KEYS = ("HTTP_X_ORIGINAL_URL", "HTTP_X_REWRITE_URL")
-_REWRITING = (PREFIX_KEY, *ORIGINAL_URL_KEYS)
-_PLACE = ("wsgi.url_scheme", "HTTP_HOST")
+_ORIGINAL_URLS = ("HTTP_X_ORIGINAL_URL", "HTTP_X_REWRITE_URL")
+_PLACE = (SCHEME, "HTTP_HOST", "HTTP_X_FORWARDED_HOST", "HTTP_X_FORWARDED_PREFIX", *_ORIGINAL_URLS)
 _MAX_KNOWN = 1024
 _MAX_KNOWN_CHARACTERS = 1024
 
@@ -22,35 +19,38 @@ class Sender(Struct, frozen=True, gc=False):
     host: str = ""
     staging: bool = False
     takes_gzip: bool = False
-    rewritten: bool = False  # a proxy says that the client asked for another path
-    # On desktop and on mobile, for an entry without a carrier or a Vary of its own.
+    # What a proxy says that the client asked for. The guard checks each as another reading.
+    forwarded_host: str | None = None
+    forwarded_prefix: str = ""
+    original_urls: tuple[str, ...] = ()
     variants: tuple[bytes, bytes] = (b"", b"")
 
 
 class Senders:
-    def __init__(self, settings: Settings) -> None:
-        self.variants = Variants(settings)
-        self._staging = (environ_key(settings.staging_header),) if settings.staging_header else ()
-        keys = (*_PLACE, "HTTP_ACCEPT_ENCODING", *self._staging, *_REWRITING, *self.variants.keys)
+    def __init__(self, settings: Settings, variants: Variants) -> None:
+        self._variants = variants
+        self._staging = (header_key(settings.staging_header),) if settings.staging_header else ()
+        keys = (*_PLACE, "HTTP_ACCEPT_ENCODING", *self._staging, *variants.keys)
         self._keys = tuple(dict.fromkeys(keys))
         self._known: dict[tuple[str | None, ...], Sender] = {}
 
-    def of(self, environ: Environ) -> Sender:
-        values = (*map(environ.get, self._keys),)
-        return self._known.get(values) or self._meet(values, environ)
+    def of(self, request: Variables) -> Sender:
+        values = (*map(request.get, self._keys),)
+        return self._known.get(values) or self._meet(values, request)
 
-    def _meet(self, values: tuple[str | None, ...], environ: Environ) -> Sender:
+    def _meet(self, values: tuple[str | None, ...], request: Variables) -> Sender:
         # Only what it is remembered by, so that nothing else can pass to another request.
         headers = {key: x for key, x in zip(self._keys, values, strict=True) if x is not None}
-        authority = headers.get("HTTP_HOST") or f"{environ['SERVER_NAME']}:{environ['SERVER_PORT']}"
-        scheme, variant = headers["wsgi.url_scheme"], self.variants.of
-        place = urls.origin_and_host(scheme, authority[: urls.MAX_AUTHORITY_LENGTH])
+        authority = headers.get("HTTP_HOST") or f"{request['SERVER_NAME']}:{request['SERVER_PORT']}"
+        place = urls.origin_and_host(headers[SCHEME], authority[: urls.MAX_AUTHORITY_LENGTH])
         sender = Sender(
             *place or ("", ""),
             staging=not headers.keys().isdisjoint(self._staging),
             takes_gzip=accepts(headers, "gzip"),
-            rewritten=not headers.keys().isdisjoint(_REWRITING),
-            variants=(variant(headers, False, "", ()), variant(headers, True, "", ())),
+            forwarded_host=headers.get("HTTP_X_FORWARDED_HOST"),
+            forwarded_prefix=headers.get("HTTP_X_FORWARDED_PREFIX", ""),
+            original_urls=tuple(filter(None, map(headers.get, _ORIGINAL_URLS))),
+            variants=self._variants.usual(headers),
         )
         if headers.get("HTTP_HOST") and len(repr(values)) <= _MAX_KNOWN_CHARACTERS:
             if len(self._known) >= _MAX_KNOWN:

@@ -17,10 +17,6 @@ _UNRESERVED = string.ascii_letters + string.digits + "-._~"
 _PATH_MARKS = "/:@!$&'()*+,;=[]"
 _LITERAL = re.escape(_UNRESERVED + _PATH_MARKS)
 is_plain_path = re.compile(f"/[{_LITERAL}]*").fullmatch
-_SEGMENT = re.escape((_UNRESERVED + _PATH_MARKS).replace("/", "").replace(":", ""))
-# A path that nothing could spell or read in another way: no escape, colon, "//" or dot segment.
-UNAMBIGUOUS_PATH = rf"(?:/(?![/.])[{_SEGMENT}]{{0,255}}){{1,32}}\Z"
-is_unambiguous = re.compile(UNAMBIGUOUS_PATH).match
 _NOT_LITERAL = re.compile(f"%[0-9A-Fa-f]{{2}}|[^{_LITERAL}?]")
 _ABSOLUTE = re.compile(r"(?is)(https?)://(?:[^/?#]*@)?([^/?#]*)([^#]*)")
 _AUTHORITY = re.compile(r"([a-z0-9_.-]{1,253}|\[[0-9a-f:.]{2,45}\])(?::([0-9]{0,5}))?")

@@ -1,25 +1,25 @@
-"""WSGI's types and spellings."""
+"""A request is its CGI variables (RFC 3875), as text with a byte in each character.
 
-from collections.abc import Callable, Iterable
+A WSGI environ already is that. Another protocol spells its request in the same names.
+"""
+
+from collections.abc import Mapping
 from typing import Any
 
-Environ = dict[str, Any]
+Variables = Mapping[str, Any]
 Headers = list[tuple[str, str]]
-StartResponse = Callable[..., Callable[[bytes], object]]
-Application = Callable[[Environ, StartResponse], Iterable[bytes]]
 
-SOURCE_KEY = "negative_cache.source"
+SCHEME = "wsgi.url_scheme"
+METHOD = "REQUEST_METHOD"
+AGENT = "HTTP_USER_AGENT"
 
 
-def environ_key(header: str) -> str:
+def header_key(header: str) -> str:
     key = header.upper().replace("-", "_")
     return key if key in ("CONTENT_TYPE", "CONTENT_LENGTH") else f"HTTP_{key}"
 
 
-def from_snapshot(environ: Environ) -> bool:
-    return environ.get(SOURCE_KEY) == "snapshot"
-
-
-def close(body: Iterable[bytes]) -> None:
-    if hasattr(body, "close"):
-        body.close()
+def is_anonymous(request: Variables) -> bool:
+    return not (
+        "HTTP_COOKIE" in request or "HTTP_AUTHORIZATION" in request or request.get("REMOTE_USER")
+    )

@@ -1,12 +1,10 @@
-"""Picks, among a URL's entries, the ones that may answer a request."""
+"""A variant is a digest of all that a request and an entry must agree on, besides the URL."""
 
 import hashlib
 from functools import lru_cache
 
-from ..rules.entry import Entry
 from ..settings import Settings
-from .encodings import accepts
-from .variables import Environ, environ_key
+from .variables import Variables, header_key
 
 # Each can change which page is meant, or who may see it.
 ALWAYS_VARY = (
@@ -23,7 +21,7 @@ ALWAYS_VARY = (
 
 class Variants:
     def __init__(self, settings: Settings) -> None:
-        headers = {environ_key(header) for header in ALWAYS_VARY + settings.vary_headers}
+        headers = {header_key(header) for header in ALWAYS_VARY + settings.vary_headers}
         # The app routes on what follows SCRIPT_NAME, which some servers take from a header.
         self.keys = ("SCRIPT_NAME", *sorted(headers))
         # An entry stored under laxer rules does not answer under stricter ones.
@@ -38,21 +36,10 @@ class Variants:
     def _digest(self, *agreed: object) -> bytes:
         return hashlib.blake2b(ascii((self._rules, agreed)).encode(), digest_size=12).digest()
 
-    def of(self, environ: Environ, mobile: bool, carrier: str, vary: tuple[str, ...]) -> bytes:
-        digest = self._memoised(carrier, vary, *map(environ.get, self.keys + vary))
+    def of(self, request: Variables, mobile: bool, carrier: str, vary: tuple[str, ...]) -> bytes:
+        digest = self._memoised(carrier, vary, *map(request.get, self.keys + vary))
         return digest + (b"m" if mobile else b"d")
 
-    def find(
-        self, entries: list[Entry], environ: Environ, mobile: bool, carrier: str, usual: bytes
-    ) -> Entry | None:
-        """`usual` is the request's variant without a carrier or a Vary."""
-        for entry in entries:
-            vary = entry.vary
-            variant = self.of(environ, mobile, carrier, vary) if carrier or vary else usual
-            if entry.variant == variant and (not entry.encoding or _can_decode(environ, entry)):
-                return entry
-        return None
-
-
-def _can_decode(environ: Environ, entry: Entry) -> bool:
-    return all(accepts(environ, encoding) for encoding in entry.encoding.split(", "))
+    def usual(self, request: Variables) -> tuple[bytes, bytes]:
+        """On desktop and on mobile, for an entry without a carrier or a Vary of its own."""
+        return self.of(request, False, "", ()), self.of(request, True, "", ())

@@ -1,6 +1,5 @@
-"""What is stored about a URL, and its format."""
+"""What is stored about a URL, and about a node."""
 
-import random
 from collections.abc import Callable
 
 import msgspec
@@ -12,7 +11,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     """One stored response. Times are milliseconds since 1970."""
 
     status: int
-    epoch: bytes
+    epoch: bytes  # its token
     checked_at: int  # when the origin last confirmed the status
     stored_at: int  # when the body was copied
     dead_since: int
@@ -21,16 +20,15 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     dry_only: bool = False
     checking_until: int = 0  # the lease of the re-check under way
     mobile: bool = False
-    vary: tuple[str, ...] = ()  # environ keys from the response's Vary
+    vary: tuple[str, ...] = ()  # request variables that are named by the response's Vary
     variant: bytes = b""  # digest of all that a request must agree on
     status_line: str = ""
     headers: list[tuple[str, str]] = []
     body: bytes = b""  # digest
-    beside: bool = False  # the body is stored beside the record, and not under its digest
     encoding: str = ""  # the origin's own, where it cannot be undone
 
 
-class Record(msgspec.Struct, array_like=True, gc=False, tag=1):
+class Record(msgspec.Struct, array_like=True, gc=False, tag=2):
     """All of one URL's entries. The tag is the format's version.
 
     A write counts only while the generation is the one from before its origin request began.
@@ -39,6 +37,14 @@ class Record(msgspec.Struct, array_like=True, gc=False, tag=1):
 
     generation: bytes
     entries: list[Entry] = []
+
+
+class Epoch(msgspec.Struct, array_like=True, frozen=True, tag=2):
+    """One for each node. Only entries with its token answer, so a new one refuses them all."""
+
+    token: bytes
+    layout: bytes = b""  # the list of nodes that it was made for
+    server: bytes = b""  # the run of the server that it was made on
 
 
 # Takes a record's entries, and gives the new ones or None to leave the record alone.
@@ -57,27 +63,3 @@ def changing(seen: Entry, change: Callable[[Entry], Entry | None]) -> Change:
         return None
 
     return apply
-
-
-# Tokens only have to differ. Unlike the shared generator, no app can seed this one.
-_chance = random.Random()
-
-
-def reseed_tokens() -> None:
-    """Call in each new process."""
-    _chance.seed()
-
-
-def new_token() -> bytes:
-    return _chance.randbytes(8)
-
-
-encode_record = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Record).decode
-
-
-def decode_record(stored: bytes) -> Record | None:
-    try:
-        return _decode(stored)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return None

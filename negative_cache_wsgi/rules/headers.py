@@ -3,7 +3,7 @@
 from werkzeug.http import is_hop_by_hop_header, parse_list_header
 
 from ..request.encodings import GZIP_NAMES
-from ..request.variables import Headers, environ_key
+from ..request.variables import Headers, header_key
 from .entry import Entry
 
 # They belong to one client, to one moment, or to the bytes as the origin encoded them.
@@ -20,12 +20,17 @@ _NOT_STORED = {
 }
 
 
+def _plain(text: str) -> str:
+    """str() hands back a subclass, such as Django's SafeString, which cannot be stored."""
+    return str.__str__(str(text))
+
+
 class ResponseHead:
     """A copy of the status and headers of a response that may be stored."""
 
     def __init__(self, status_line: str, headers: Headers) -> None:
-        self.status_line, self.status = status_line, int(status_line[:3])
-        self._headers = [(str(name), str(value)) for name, value in headers]
+        self.status_line, self.status = _plain(status_line), int(status_line[:3])
+        self._headers = [(_plain(name), _plain(value)) for name, value in headers]
         self.has_cookie = any(name.lower() in ("set-cookie", "set-cookie2") for name, _ in headers)
         self.directives = {
             item.partition("=")[0].strip().lower() for item in self._list("cache-control")
@@ -43,7 +48,7 @@ class ResponseHead:
 
     def vary_keys(self) -> tuple[str, ...]:
         """Accept-Encoding is left out, since each hit is encoded for its own client."""
-        return tuple(sorted(environ_key(name) for name in self.vary - {"accept-encoding"}))
+        return tuple(sorted(header_key(name) for name in self.vary - {"accept-encoding"}))
 
     def stored_headers(self) -> Headers:
         dropped = _NOT_STORED | {name.lower() for name in self._list("connection")}

@@ -92,7 +92,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     check_timeout_ms: Duration = 30_000
     staging_header: Header | None = "X-Staging"
     vary_headers: HeaderList = ()
-    page_url: str | Callable[[dict[str, Any]], str | None] | None = None
+    page_url: str | Callable[[Any], str | None] | None = None
     sitemaps: Texts | None = None
     sitemap_refresh_ms: DurationOrZero = HOUR_MS
     memcached: Texts | None = None

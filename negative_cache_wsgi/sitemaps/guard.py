@@ -4,24 +4,22 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, case, exists, select, union_all
+from sqlalchemy import ColumnElement, bindparam, exists, select, union_all
 
 from ..database.access import Database, number
-from ..database.keys import path_key, short_key, text_key
+from ..database.keys import path_key, short_key
 from ..database.schema import hosts, is_listed, sites, targets
 from ..errors import StoreError
 from ..request import urls
 from ..request.page import Page
 from ..request.routes import Routes, without_params
-from ..request.senders import ORIGINAL_URL_KEYS, PREFIX_KEY
-from ..request.variables import Environ
-from ..rules.policy import Guard as Verdict
+from ..rules.decisions import GuardSays
 from ..settings import Settings
-from ..support.pool import Link
+from ..support.pool import Pool
 from .fingerprint import index_fingerprint
 
 _MAX_READINGS = 32
-_NO_MATCH, _PATH_MATCHES, _NOT_LOADED, _UNREADABLE = range(4)
+_NO_MATCH, _PATH_MATCHES, _NOT_LOADED = range(3)
 _ANY_HOST = ""
 
 
@@ -44,83 +42,54 @@ class Guard:
         if settings.sitemaps:
             loaded = sites.c.id == site, sites.c.loaded == number(index_fingerprint(settings))
             obstacles.insert(0, (~exists().where(*loaded), number(_NOT_LOADED)))
-        self.column = case(*obstacles, else_=number(_NO_MATCH))
-        # On its own, it is cheaper as a statement that usually gives no row.
+        # The one indexed read that clears an ordinary URL, by giving no row.
         rows = union_all(*(select(found).where(condition) for condition, found in obstacles))
         self._probe_sql = database.sql(rows, "path")
         details = select(named, on_path.where(is_listed), on_host.where(is_listed), on_host)
         self._details_sql = database.sql(details, "host", "path", "path", "host", "path", "host")
-        self.link = Link(
+        self.pool = Pool(
             f"the guard's read of {database.backend.name}",
             lambda: _Cursor(database.connect_for_requests()),
+            (database.driver_error,),
             lambda cursor: self._probe(cursor, 0),
             database.backend.max_request_connections,
             database.request_timeout_s,
         )
 
-    def key_of(self, page: Page) -> int:
-        if page.unambiguous:
-            return text_key(page.resource.rstrip("/"), self._site)
-        return self._key(page.resource)
-
-    def probe(self, key: int) -> int:
-        """The one indexed read that clears an ordinary URL."""
+    def check(self, page: Page) -> GuardSays:
         try:
-            return self.link.run(self._probe, key)
+            says = self._check(page, page.host, page.resource)
+            if says != "clear" or not _may_have_other_readings(page):
+                return says
+            return self._check_other_readings(page)
         except StoreError:
-            return _UNREADABLE
-
-    def check(self, page: Page, environ: Environ, probed: int | None = None) -> Verdict:
-        """`probed` is the probe's result for the page, if the store has taken it along."""
-        if probed == _NO_MATCH and page.unambiguous:
-            return "clear"
-        resource = page.resource
-        if probed != _NO_MATCH:
-            verdict = self._check(page.host, resource, environ, probed)
-            if verdict != "clear":
-                return verdict
-        if (
-            ":" in resource
-            or "%3" in resource  # ":" or "?"
-            or "%25" in resource
-            or page.carrier[:1] == "/"
-            or page.sender.rewritten
-        ):
-            return self._check_other_readings(page, environ)
-        return "clear"
+            return "error"
 
     def is_loaded(self) -> bool:
         """Raises StoreError if the index cannot be read."""
-        return self.link.insist(self._probe, 0) != _NOT_LOADED
+        self.pool.recover()
+        return self.pool.run(self._probe, 0) != _NOT_LOADED
 
-    def _key(self, resource: str) -> int:
-        return path_key(self._site, self._routes.without_ignored(resource))
-
-    def _check(
-        self, host: str, resource: str, environ: Environ, probed: int | None = None
-    ) -> Verdict:
-        found = self.probe(self._key(resource)) if probed is None else probed
+    def _check(self, page: Page, host: str, resource: str) -> GuardSays:
+        key = path_key(self._site, self._routes.without_ignored(resource))
+        found = self.pool.run(self._probe, key)
         if found != _PATH_MATCHES:
             return "clear" if found == _NO_MATCH else "error"
-        try:
-            details = self.link.run(self._details, (self._key(resource), host))
-        except StoreError:
-            return "error"
-        named, listed_on_any_host, listed, is_target = details
-        if not named or environ.get("HTTP_X_FORWARDED_HOST", host) != host:
+        named, listed_on_any_host, listed, is_target = self.pool.run(self._details, (key, host))
+        if not named or page.sender.forwarded_host not in (None, host):
             listed, is_target = listed_on_any_host, True
         return "listed" if listed else "target" if self._any_target and is_target else "clear"
 
-    def _check_other_readings(self, page: Page, environ: Environ) -> Verdict:
-        readings = list(islice(_other_readings(page, environ), _MAX_READINGS + 1))
+    def _check_other_readings(self, page: Page) -> GuardSays:
+        readings = list(islice(_other_readings(page), _MAX_READINGS + 1))
         if len(readings) > _MAX_READINGS:
             return "error"
         for host, resource in set(readings) - {(page.host, page.resource)}:
             path, _, query = resource.partition("?")
             bare = urls.join_query(path, without_params(query, page.route.ignore_params))
             for spelling in {resource, bare}:
-                if (verdict := self._check(host, spelling, environ)) != "clear":
-                    return verdict
+                if (says := self._check(page, host, spelling)) != "clear":
+                    return says
         return "clear"
 
     def _probe(self, cursor: _Cursor, key: int) -> int:
@@ -133,7 +102,15 @@ class Guard:
         return row
 
 
-def _other_readings(page: Page, environ: Environ) -> Iterator[tuple[str, str]]:
+def _may_have_other_readings(page: Page) -> bool:
+    """Each takes a ":" or a "?", however it is escaped, or a path that a proxy has changed."""
+    resource, sender = page.resource, page.sender
+    if ":" in resource or "%3" in resource or "%25" in resource or page.carrier[:1] == "/":
+        return True
+    return bool(sender.forwarded_prefix or sender.original_urls)
+
+
+def _other_readings(page: Page) -> Iterator[tuple[str, str]]:
     """The hosts, paths and queries that a proxy or a prerender service may take a request for."""
     query = page.resource.partition("?")[2]
     resources = [page.resource]
@@ -141,11 +118,10 @@ def _other_readings(page: Page, environ: Environ) -> Iterator[tuple[str, str]]:
         resources.append(urls.join_query(page.carrier, query))
     if "%3F" in page.resource:
         resources.append(page.resource.replace("%3F", "?", 1))
-    if prefix := environ.get(PREFIX_KEY, "")[: urls.MAX_URL_LENGTH]:
+    if prefix := page.sender.forwarded_prefix[: urls.MAX_URL_LENGTH]:
         resources.append(urls.normalise_escapes("/" + prefix.strip("/")) + page.resource)
-    for key in ORIGINAL_URL_KEYS:
-        if environ.get(key):
-            resources.append(urls.normalise_escapes(environ[key][: urls.MAX_URL_LENGTH]))
+    for original in page.sender.original_urls:
+        resources.append(urls.normalise_escapes(original[: urls.MAX_URL_LENGTH]))
     for resource in resources:
         yield page.host if resource is page.resource else _ANY_HOST, resource
         for url in urls.embedded_urls(resource):

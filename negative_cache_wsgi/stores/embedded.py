@@ -1,10 +1,11 @@
-"""A store in the database, for sites without memcached.
+"""The store contract in the database, for sites without memcached.
 
 Its size is bounded like a ring buffer's. Each write takes the next position in a count of all
 bytes written, and whatever lies more than `max_bytes` behind is deleted. Nothing is ever scanned.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from sqlalchemy import bindparam, delete, func, select, update
@@ -12,115 +13,105 @@ from xxhash import xxh3_64_intdigest
 
 from ..database.access import Database, number
 from ..database.schema import items
-from .items import Found, Probe, Wanted
+from .contract import FOREVER, Server
 
 # A row's own overhead, and its index entry.
 _ROW_BYTES = 120
 # A row may leave as much of its last page empty as it fills.
 _HALF_PAGE_BYTES = 2048
 
+_AT_KEY = (items.c.id == bindparam("i")) & (items.c.key == bindparam("k"))
 
-class Ring:
+
+def embedded_server(database: Database, max_bytes: int) -> Server:
+    ring, backend = _Ring(database, max_bytes), database.backend
+    return Server(
+        backend.name,
+        lambda: Embedded(database, ring),
+        (database.driver_error,),
+        backend.max_request_connections,
+    )
+
+
+class _Ring:
     """The statements and the trimming that one process's connections share."""
 
-    def __init__(self, database: Database, max_bytes: int, epoch_key: bytes, guard: Probe) -> None:
-        self.database, self._epoch_key = database, epoch_key
+    def __init__(self, database: Database, max_bytes: int) -> None:
         self.trim_every = min(max_bytes // 64, 256 << 10)
         # Trimming at once covers processes that exit before they have written much.
         self.untrimmed = self.trim_every
-        keep = max_bytes - max_bytes // 8
+        keep, sql = max_bytes - max_bytes // 8, database.sql
 
         head = select(func.coalesce(func.max(items.c.position), number(0))).scalar_subquery()
-        row_id, key, value = (
-            bindparam("i", type_=items.c.id.type),
-            bindparam("k", type_=items.c.key.type),
-            bindparam("v", type_=items.c.value.type),
-        )
-        position = head + bindparam("size")
+        values = {"position": head + bindparam("size"), "value": bindparam("v")}
         insert = database.backend.insert(items)
-        insert = insert.values(id=row_id, key=key, position=position, value=value)
+        insert = insert.values(id=bindparam("i"), key=bindparam("k"), **values)
         # Of two keys with one hash, the later evicts the earlier.
         replacing = {name: insert.excluded[name] for name in ("key", "position", "value")}
-        at_key = (items.c.id == row_id) & (items.c.key == key)
-        sql = database.sql
-        record = select(items.c.value).where(at_key)
-        epoch = select(items.c.value).where(items.c.id == number(self.row(epoch_key)[0]))
-        self.get = sql(record, "i", "k")
-        # One statement takes SQLite's locks once, and makes one round trip to PostgreSQL.
-        together = select(record.scalar_subquery(), epoch.scalar_subquery(), guard.column)
-        self.look_up = sql(together, "i", "k", "path")
         upsert = insert.on_conflict_do_update(index_elements=["id"], set_=replacing)
-        self.set = sql(upsert, "i", "k", "size", "v")
-        self.add = sql(insert.on_conflict_do_nothing(), "i", "k", "size", "v")
-        swap = update(items).values(position=position, value=value)
-        self.cas = sql(
-            swap.where(at_key, items.c.value == bindparam("old")), "size", "v", "i", "k", "old"
-        )
-        is_old = items.c.position < head - number(keep // 2)
-        self.is_old = sql(select(is_old).where(at_key), "i", "k")
-        self.delete = sql(delete(items).where(at_key), "i", "k")
+        swap = update(items).values(values).where(_AT_KEY, items.c.value == bindparam("old"))
+        is_young = items.c.position >= head - number(keep // 2)
+        self.write = sql(upsert, "i", "k", "size", "v")
+        self.offer = sql(insert.on_conflict_do_nothing(), "i", "k", "size", "v")
+        self.swap = sql(swap, "size", "v", "i", "k", "old")
+        self.is_young = sql(select(items.c.id).where(_AT_KEY, is_young), "i", "k")
+        self.remove = sql(delete(items).where(_AT_KEY), "i", "k")
         self.trim = sql(delete(items).where(items.c.position < head - number(keep)))
-
-    def row(self, key: bytes) -> tuple[int, bytearray]:
-        """A row's number needs no index, and sqlite3 binds a bytearray faster than bytes."""
-        row_id = xxh3_64_intdigest(key) >> 1
-        # Out of reach of a URL that was made to have the epoch's hash.
-        return ~row_id if key == self._epoch_key else row_id, bytearray(key)
-
-    def connect(self) -> "EmbeddedItems":
-        return EmbeddedItems(self)
+        value = select(items.c.value).where(_AT_KEY).scalar_subquery
+        self.read = cache(lambda n: sql(select(*(value() for _ in range(n))), *("i", "k") * n))
 
 
-class EmbeddedItems:
-    def __init__(self, ring: Ring) -> None:
-        self._ring, self._row = ring, ring.row
-        self._connection = ring.database.connect_for_requests()
+def _row(key: bytes) -> tuple[int, bytearray]:
+    """A row's number needs no index, and sqlite3 binds a bytearray faster than bytes."""
+    return xxh3_64_intdigest(key) >> 1, bytearray(key)
+
+
+class Embedded:
+    def __init__(self, database: Database, ring: _Ring) -> None:
+        self._database, self._ring = database, ring
+        self._connection = database.connect_for_requests()
         self._execute = self._connection.cursor().execute
 
-    def look_up(self, wanted: Wanted) -> Found:
-        key, path, _ = wanted
-        assert path is not None, "the guard would pass every URL"
-        row_id, row_key = self._row(key)
-        ((record, epoch, probed),) = self._execute(self._ring.look_up, (row_id, row_key, path))
-        return record, epoch, probed, None
+    def identity(self) -> bytes:
+        if self._database.backend.path:
+            return str(self._database.file_identity()).encode()
+        ((started,),) = self._execute("SELECT extract(epoch FROM pg_postmaster_start_time())")
+        return str(started).encode()
 
-    def get(self, key: bytes) -> bytes | None:
-        rows = self._execute(self._ring.get, self._row(key)).fetchall()
-        return rows[0][0] if rows else None
+    def read(self, keys: Sequence[bytes]) -> Sequence[bytes | None]:
+        rows: list[Any] = []
+        for key in keys:
+            rows += _row(key)
+        values: Sequence[bytes | None] = self._execute(self._ring.read(len(keys)), rows).fetchone()
+        return values
 
-    def gets_many(self, keys: Sequence[bytes]) -> dict[bytes, tuple[bytes, Any]]:
-        return {key: (value, value) for key in keys if (value := self.get(key)) is not None}
+    def write(self, key: bytes, value: bytes, keep_s: int) -> None:
+        self._grow(self._ring.write, *_row(key), self._size(key, value, keep_s), value)
 
-    def set(self, key: bytes, value: bytes, expire: int = 0, noreply: bool = False) -> bool:
-        return self._write(self._ring.set, (*self._row(key), self._size(key, value, expire), value))
+    def offer(self, key: bytes, value: bytes, keep_s: int) -> None:
+        self._grow(self._ring.offer, *_row(key), self._size(key, value, keep_s), value)
 
-    def add(self, key: bytes, value: bytes, expire: int = 0, noreply: bool = False) -> bool:
-        return self._write(self._ring.add, (*self._row(key), self._size(key, value, expire), value))
+    def swap(self, key: bytes, old: bytes, new: bytes, keep_s: int) -> bool:
+        return self._grow(self._ring.swap, self._size(key, new, keep_s), new, *_row(key), old)
 
-    def cas(self, key: bytes, value: bytes, cas: Any, expire: int = 0) -> bool:
-        return self._write(
-            self._ring.cas, (self._size(key, value, expire), value, *self._row(key), cas)
-        )
+    def prolong(self, key: bytes, keep_s: int) -> bool:
+        """A value in the ring's older half has to be written anew."""
+        return bool(self._execute(self._ring.is_young, _row(key)).fetchall())
 
-    def touch(self, key: bytes, expire: int = 0) -> bool:
-        """Calls an item in the ring's older half missing, so that it is written anew."""
-        rows = self._execute(self._ring.is_old, self._row(key)).fetchall()
-        return bool(rows) and not rows[0][0]
-
-    def delete(self, key: bytes) -> None:
-        self._change(self._ring.delete, self._row(key))
+    def remove(self, key: bytes) -> None:
+        self._change(self._ring.remove, _row(key))
 
     def close(self) -> None:
         self._connection.close()
 
-    def _size(self, key: bytes, value: bytes, expire: int) -> int | None:
-        """None for an item that never expires, which leaves it without a position."""
+    def _size(self, key: bytes, value: bytes, keep_s: int) -> int | None:
+        """None leaves the value without a position, so that it is never trimmed."""
         length = len(key) + len(value)
         size = length + min(length, _HALF_PAGE_BYTES) + _ROW_BYTES
         self._ring.untrimmed += size
-        return size if expire else None
+        return None if keep_s == FOREVER else size
 
-    def _write(self, statement: str, values: tuple[Any, ...]) -> bool:
+    def _grow(self, statement: str, *values: Any) -> bool:
         ring = self._ring
         written = self._change(statement, values)
         if ring.untrimmed >= ring.trim_every:
@@ -129,5 +120,5 @@ class EmbeddedItems:
         return written
 
     def _change(self, statement: str, values: tuple[Any, ...]) -> bool:
-        database = self._ring.database
+        database = self._database
         return database.backend.write(self._execute, statement, values, database.request_timeout_s)

@@ -2,8 +2,8 @@
 
 import contextlib
 import threading
-import time
 from collections.abc import Callable
+from time import monotonic
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 from ..errors import StoreError
@@ -20,20 +20,25 @@ Connection = TypeVar("Connection", bound=Closeable)
 Result = TypeVar("Result")
 
 
-class Link(Generic[Connection]):
+class Pool(Generic[Connection]):
+    """Only `errors` are the server's. Any other exception is ours, and is no outage.
+
+    `on_return` must succeed on a server that failed before anything else is asked of it.
+    """
+
     def __init__(
         self,
         name: str,
         connect: Callable[[], Connection],
+        errors: tuple[type[Exception], ...],
         on_return: Callable[[Connection], object],
         limit: int,
         timeout_s: float,
     ) -> None:
-        """`on_return` must succeed on a server that failed before anything else is asked of it."""
         self.name = name
         self.down = False
-        self.unconfirmed = False  # a write was sent without waiting for its reply
         self._connect, self._on_return, self._timeout_s = connect, on_return, timeout_s
+        self._errors: tuple[type[Exception], ...] = (OSError, StoreError, *errors)
         self._idle: list[Connection] = []
         self._places = threading.BoundedSemaphore(limit)
         self._retry_at = 0.0
@@ -45,51 +50,40 @@ class Link(Generic[Connection]):
         argument: Any = None,
         even_if_down: bool = False,
     ) -> Result:
-        """Raises StoreError if the server fails, or failed a moment ago."""
+        """Raises StoreError if the server fails, or failed a moment ago. May run it twice."""
+        started = monotonic()
         if self.down and not even_if_down:
-            if time.monotonic() < self._retry_at:
+            if started < self._retry_at:
                 raise StoreError(f"{self.name} is not answering: {self._cause}")
             self.recover()
         idle = self._idle
         try:
-            connection = idle.pop()
+            connection, was_idle = idle.pop(), True
         except IndexError:
-            connection = self._open()
+            connection, was_idle = self._open(), False
         try:
             result = operation(connection, argument)
         except BaseException as error:
             self._discard(connection)
-            self._fail(error)
+            if not isinstance(error, self._errors):
+                raise
+            if not was_idle or monotonic() - started >= self._timeout_s:
+                self._fail(error)
+            # Servers and firewalls close idle connections, so only a new one shows an outage.
+            self.close_connections()
+            return self.run(operation, argument, even_if_down)
         idle.append(connection)
         if idle is not self._idle:
             self._close_all(idle)
         return result
 
-    def insist(
-        self, operation: Callable[[Connection, Any], Result], argument: Any = None
-    ) -> Result:
-        """Like `run`, but tries a new connection before it gives up."""
-        if not self.down:
-            with contextlib.suppress(StoreError):
-                return self.run(operation, argument)
-        self.recover()
-        return self.run(operation, argument)
-
     def recover(self) -> None:
+        """Tries a server that failed now, and not after the pause. Raises StoreError."""
         if self.down:
-            self._retry_at = time.monotonic() + PAUSE_S
+            self._retry_at = monotonic() + PAUSE_S
             self.run(lambda connection, _: self._on_return(connection), even_if_down=True)
             self.down = False
             log.info("%s is answering again.", self.name)
-
-    def confirm(self, probe: Callable[[Connection, None], object]) -> None:
-        """Makes a connection that lost an unacknowledged write fail now, not at its next use."""
-        if self.unconfirmed:
-            self.unconfirmed = False
-            for _ in range(len(self._idle)):
-                with contextlib.suppress(IndexError):
-                    self._idle.append(self._idle.pop(0))
-                self.run(probe)
 
     def close_connections(self) -> None:
         """One that is in use is closed when its operation ends."""
@@ -102,17 +96,19 @@ class Link(Generic[Connection]):
                 self._discard(idle.pop())
 
     def _open(self) -> Connection:
-        give_up_at = time.monotonic() + self._timeout_s
+        give_up_at = monotonic() + self._timeout_s
         while not self._places.acquire(timeout=0.002):
             with contextlib.suppress(IndexError):
                 return self._idle.pop()
-            if time.monotonic() > give_up_at:
+            if monotonic() > give_up_at:
                 self._fail(TimeoutError("every connection is busy"))
         try:
             return self._connect()
         except BaseException as error:
             self._places.release()
-            self._fail(error)
+            if isinstance(error, self._errors):
+                self._fail(error)
+            raise
 
     def _discard(self, connection: Connection) -> None:
         self._places.release()
@@ -120,10 +116,8 @@ class Link(Generic[Connection]):
             connection.close()
 
     def _fail(self, error: BaseException) -> NoReturn:
-        if not isinstance(error, Exception):
-            raise error
         self._cause = " ".join(str(error).split()) or type(error).__name__
-        self._retry_at = time.monotonic() + PAUSE_S
+        self._retry_at = monotonic() + PAUSE_S
         was_down, self.down = self.down, True
         if not was_down:
             log.warning("%s failed, so requests go to the origin: %s", self.name, self._cause)

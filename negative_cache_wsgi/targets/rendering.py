@@ -2,23 +2,20 @@
 
 import os
 import re
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 from ..metrics.catalog import ORIGIN_RENDER
 from ..request.crawlers import GOOGLEBOT
 from ..request.urls import split_url, unescape_octets
-from ..request.variables import Environ, Headers
+from ..request.variables import Headers, Variables
 from ..rules.headers import ResponseHead
 from ..rules.verdicts import ERROR, check_verdict
 from ..settings import Settings
 from ..settings.loading import settings_error
 from ..support.background import log
-from ..wsgi.origin import ask, detached_environ
+from .host import Host
 from .reading import MAX_BODY_BYTES, Unreadable, read_verdict, whole_content
-
-if TYPE_CHECKING:
-    from ..middleware import NegativeCache
 
 RENDER_KEY = "negative_cache.render"
 
@@ -31,7 +28,7 @@ class Rendered(NamedTuple):
     body: bytes
 
 
-def render_verdict(cache: "NegativeCache", url: str) -> str:
+def render_verdict(cache: Host, url: str) -> str:
     """Renders `url` as the worker does. A failure is logged, and gives "error".
 
     Raises ValueError for a URL that is not absolute http(s), and SettingsError if the settings
@@ -55,14 +52,16 @@ def render_verdict(cache: "NegativeCache", url: str) -> str:
     return ERROR
 
 
-def render_through_origin(cache: "NegativeCache", url: str) -> Rendered:
+def render_through_origin(cache: Host, url: str) -> Rendered:
     """Googlebot's GET of `url`, past the cache. Only a 200's body is read.
 
     Raises what the origin raises, and Unreadable for a snapshot or a broken 200.
     """
-    environ = _environ(_request_url(cache.settings, url))
+    request = _request(_request_url(cache.settings, url))
     # Twice the limit, so that a gzip body that is cut here still fills it.
-    response = ask(cache.app, environ, lambda status: 2 * MAX_BODY_BYTES if status == 200 else -1)
+    response = cache.runtime.ask_origin(
+        request, lambda status: 2 * MAX_BODY_BYTES if status == 200 else -1
+    )
     if response.snapshot:
         raise Unreadable(f"it is a snapshot. Render anew when environ[{RENDER_KEY!r}] is set.")
     body = b""
@@ -101,14 +100,15 @@ def _request_url(settings: Settings, url: str) -> str:
     return re.sub(r"\{(quoted_)?url\}", lambda field: values[field[0]], _template(settings))
 
 
-def _environ(url: str) -> Environ:
+def _request(url: str) -> Variables:
     origin, host, resource = split_url(url)
     path, _, query = resource.partition("?")
     server, decoded = urlsplit(origin), unescape_octets(path)
     # As gunicorn does. Asked with the whole path, a mounted app would call every page gone.
     mount = os.environ.get("SCRIPT_NAME", "").rstrip("/")
     mount = mount if f"{decoded}/".startswith(f"{mount}/") else ""
-    request = {
+    return {
+        "REQUEST_METHOD": "GET",
         "wsgi.url_scheme": server.scheme,
         "SERVER_NAME": host,
         "SERVER_PORT": str(server.port or (443 if server.scheme == "https" else 80)),
@@ -124,7 +124,6 @@ def _environ(url: str) -> Environ:
         "HTTP_ACCEPT_ENCODING": "gzip",
         RENDER_KEY: True,
     }
-    return detached_environ("GET", request)
 
 
 def _as_response(result: Any) -> tuple[int, Any, bytes | str]:

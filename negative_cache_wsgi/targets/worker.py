@@ -7,16 +7,13 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from ..errors import StoreError
 from ..rules.verdicts import ERROR, VERDICTS
 from ..support.background import FaultLog, log, spawn
+from .host import Host
 from .registry import Claim
 from .rendering import check_can_render, render_verdict
-
-if TYPE_CHECKING:
-    from ..middleware import NegativeCache
 
 # Renders that timed out and still run: Python cannot end a thread.
 MAX_HUNG = 8
@@ -47,7 +44,7 @@ class Worker:
 
     def __init__(
         self,
-        cache: "NegativeCache",
+        cache: Host,
         *,
         rate: float = 5,
         concurrency: int = 2,

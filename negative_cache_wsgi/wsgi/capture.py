@@ -1,55 +1,44 @@
-"""Passes the origin's response on unchanged, and watches it go by."""
+"""Passes the app's response on unchanged, and tells a watch what goes by."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..engine.lookup import Lookup
-from ..engine.settling import settle
-from ..engine.storing import Copy
-from ..request.variables import Environ, Headers, StartResponse, close, from_snapshot
-
-if TYPE_CHECKING:
-    from ..runtime import Runtime
+from ..engine.watching import Watch
+from ..request.origin import from_snapshot
+from ..request.variables import Headers
+from .protocol import Application, Environ, StartResponse, close
 
 
 class Capture:
-    """Nothing that goes wrong in here reaches the client; the app's own errors do."""
+    """The app's own errors reach the client as they are."""
 
-    __slots__ = (
-        *("_body", "_chunks", "_copy", "_environ", "_head", "_lookup"),
-        *("_runtime", "_settled", "_start_response", "_write"),
-    )
+    __slots__ = ("_body", "_chunks", "_environ", "_head", "_start_response", "_watch", "_write")
     _body: Iterable[bytes]
     _write: Callable[[bytes], object]
 
-    def __init__(
-        self, runtime: "Runtime", lookup: Lookup, environ: Environ, start_response: StartResponse
-    ) -> None:
-        self._runtime, self._lookup = runtime, lookup
-        self._environ, self._start_response = environ, start_response
+    def __init__(self, watch: Watch, environ: Environ, start_response: StartResponse) -> None:
+        self._watch, self._environ, self._start_response = watch, environ, start_response
         self._head: tuple[str, Headers] | None = None
-        self._settled = False
-        self._copy: Copy | None = None
         self._chunks: Iterator[bytes] | None = None
 
-    def run(self) -> Iterable[bytes]:
+    def run(self, app: Application) -> Iterable[bytes]:
+        watch = self._watch
         try:
-            body = self._runtime.app(self._environ, self._start)
+            body = app(self._environ, self._start)
         except BaseException:
-            self._tell(Copy.abandon)
+            watch.abandon()
             raise
         whole = type(body) in (list, tuple)
         # A lazy body can still replace its status, and then a HEAD has confirmed nothing.
-        may_confirm = self._lookup.entry and self._lookup.environ["REQUEST_METHOD"] == "HEAD"
-        if self._head is not None and (whole or not may_confirm):
+        if self._head is not None and (whole or not watch.may_confirm):
             self._settle()
-            if self._copy is not None and whole:
-                for chunk in body:
-                    self._tell(Copy.add, chunk)
-                self._tell(Copy.finish)
-                return body
-            if self._copy is None:
+            if not watch.wants_body:
                 return body  # Wrapping it would cost the server its sendfile.
+            if whole:
+                for chunk in body:
+                    watch.add(chunk)
+                watch.finish()
+                return body
         self._body = body
         return self
 
@@ -63,27 +52,29 @@ class Capture:
             chunk = next(self._chunks)
         except StopIteration:
             self._settle()
-            self._tell(Copy.finish)
+            self._watch.finish()
             raise
         except BaseException:
-            self._tell(Copy.abandon)
+            self._watch.abandon()
             raise
         if chunk:
             self._settle()
-            self._tell(Copy.add, chunk)
+            self._watch.add(chunk)
         return chunk
 
     def close(self) -> None:
         try:
             close(self._body)
         except BaseException:
-            self._tell(Copy.abandon)
+            self._watch.abandon()
             raise
-        self._tell(Copy.stop)
+        if from_snapshot(self._environ):
+            self._watch.abandon()
+        self._watch.stop()
 
     def _start(self, status: str, headers: Headers, *exc_info: Any, **named: Any) -> Any:
         if self._head is not None:
-            self._tell(Copy.abandon)
+            self._watch.abandon()
         # Servers add to the list.
         self._head = status, list(headers)
         self._write = self._start_response(status, headers, *exc_info, **named)
@@ -91,35 +82,17 @@ class Capture:
 
     def _write_and_copy(self, chunk: bytes) -> None:
         self._settle()
-        self._tell(Copy.add, chunk)
+        self._watch.add(chunk)
         try:
             self._write(chunk)
         except BaseException:
             # The app may swallow this and return as if its body were whole.
-            self._tell(Copy.abandon)
+            self._watch.abandon()
             raise
 
     def _settle(self) -> None:
-        if self._settled or self._head is None:
-            return
-        self._settled = True
-        try:
-            self._copy = settle(
-                self._runtime, self._lookup, *self._head, from_snapshot(self._environ)
-            )
-        except Exception as error:
-            self._runtime.faults.report("act on a response", error)
-
-    def _tell(self, event: Callable[..., None], *chunk: bytes) -> None:
-        copy = self._copy
-        if copy is None:
-            return
-        try:
-            if from_snapshot(self._environ):
-                copy.abandon()
-            else:
-                event(copy, *chunk)
-        except Exception as error:
-            self._copy = None
-            copy.stop()
-            self._runtime.faults.report("store a response", error)
+        snapshot = from_snapshot(self._environ)
+        if self._head is not None:
+            self._watch.settle(*self._head, snapshot)
+        if snapshot:  # The app may say so at any time.
+            self._watch.abandon()

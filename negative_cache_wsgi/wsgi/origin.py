@@ -3,25 +3,16 @@
 import io
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..request.variables import Application, Environ, Headers, close, from_snapshot
-
-
-class OriginResponse(NamedTuple):
-    status_line: str
-    headers: Headers
-    body: bytes
-    snapshot: bool
-
-    @property
-    def status(self) -> int:
-        return int(self.status_line[:3])
+from ..request.origin import OriginResponse, from_snapshot
+from ..request.variables import Headers, Variables
+from .protocol import Application, close
 
 
-def detached_environ(method: str, request: Environ) -> Environ:
-    """A whole environ around the strings in `request`, which shares no object with a server."""
-    return {
+def ask(app: Application, request: Variables, body_limit: Callable[[int], int]) -> OriginResponse:
+    """With its app, this is an `AskOrigin`."""
+    environ = {
         "wsgi.version": (1, 0),
         "wsgi.input": io.BytesIO(),
         "wsgi.errors": sys.stderr,
@@ -32,12 +23,7 @@ def detached_environ(method: str, request: Environ) -> Environ:
         "QUERY_STRING": "",
         "SERVER_PROTOCOL": "HTTP/1.1",
         **request,
-        "REQUEST_METHOD": method,
     }
-
-
-def ask(app: Application, environ: Environ, body_limit: Callable[[int], int]) -> OriginResponse:
-    """Reads the body until it ends or is longer than the limit for its status."""
     head: list[tuple[str, Headers]] = []
     body = bytearray()
 

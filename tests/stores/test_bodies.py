@@ -41,8 +41,8 @@ def copies_of_the_page(node):
     return stored // len(PAGE)
 
 
-@pytest.mark.parametrize("own", [True, False])
-def test_after_a_few_hits_each_takes_one_round_trip(make_site, node, own):
+@pytest.mark.parametrize(("own", "round_trips"), [(False, 1), (True, 2)])
+def test_a_hit_fetches_only_a_body_that_the_worker_does_not_hold(make_site, node, own, round_trips):
     relay = Relay(node)
     site = make_site(memcached=[relay.address])
     bodies = {path: PAGE + path.encode() * own for path in PATHS}
@@ -55,15 +55,15 @@ def test_after_a_few_hits_each_takes_one_round_trip(make_site, node, own):
     for path in PATHS[3:]:
         assert answered(site, path) == bodies[path]
 
-    assert relay.requests - before == len(PATHS[3:])
+    assert relay.requests - before == round_trips * len(PATHS[3:])
     relay.close()
 
 
-def test_a_shared_page_is_stored_no_more_than_twice(site, node):
+def test_a_shared_page_is_stored_once(site, node):
     for path in PATHS:
         store(site, path, PAGE)
 
-    assert copies_of_the_page(node) == 2
+    assert copies_of_the_page(node) == 1
 
 
 def test_both_devices_share_a_urls_own_body(site, node):

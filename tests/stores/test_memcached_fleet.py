@@ -200,16 +200,16 @@ def test_a_purge_and_an_invalidation_work_at_once_after_a_restart(nodes, make_ho
 def test_pages_seen_alive_while_a_node_hung_are_not_answered_afterwards(nodes, make_host):
     witness, bystander = make_host(*nodes), make_host(*nodes)
     share = fill_and_find_share(witness, nodes[0])
-    probe, *revived = share
+    untouched, *revived = share
 
     with paused(nodes[0]):
         witness.origin.answers(200)
         assert {witness.crawl(path).status for path in revived} == {200}
 
     # No further request reaches the witness: it has to put the node right by itself.
-    wait_until(lambda: not bystander.crawl(probe).from_storage, what="a new epoch")
+    wait_until(lambda: not any(bystander.cache.explain(SHOP + p)["status"] for p in revived))
     assert {bystander.crawl(path).status for path in revived} == {200}
-    assert hits(bystander, PATHS) == set(PATHS) - share
+    assert hits(bystander, PATHS) == set(PATHS) - share | {untouched}
 
 
 def test_a_verdict_recorded_while_a_node_hung_drops_the_entry_afterwards(nodes, make_host):

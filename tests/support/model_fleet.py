@@ -39,7 +39,7 @@ class Fleet:
         self.model = Model(self.clock)
         self.held = {}  # each call that the origin has yet to finish, and what moves it on
         self._thread, self._worker, self._latest = threading.current_thread(), None, None
-        self._recheck_threads, self._arrival = set(), threading.Condition()
+        self._arrived, self._arrival = set(), threading.Condition()
 
     def request(self, worker, path, **options):
         """The reply if it came from storage, or else the origin's call, which is now held."""
@@ -65,38 +65,39 @@ class Fleet:
 
     def evict(self, what, path):
         runtimes = [site.cache.runtime for site in self.workers]
-        try:
-            reading = runtimes[0].records.read(runtimes[0].pages.of_url(SHOP + path))
-        except StoreError:
-            return  # The embedded store reads with the guard, and so fails with it.
+        reading = runtimes[0].records.read(runtimes[0].pages.of_url(SHOP + path))
         if what == "epoch":
-            self.faults.evict(runtimes[0].nodes.epoch_key)
+            self.faults.evict(reading.node.epoch_key)
         elif what == "record":
             self.faults.evict(reading.key)
         else:
             for runtime in runtimes:
                 runtime.bodies.held.clear()
             for entry in reading.record.entries if reading.record else ():
-                self.faults.evict(runtimes[0].bodies.key(reading, entry.body, entry.beside))
+                self.faults.evict(runtimes[0].bodies.key(entry.body))
 
     def counted(self, *series):
         """The whole fleet's total under each series."""
         counts = [item for site in self.workers for item in site.counted().items()]
         return [sum(n for name, n in counts if name.startswith(each)) for each in series]
 
+    def _running_rechecks(self):
+        return {
+            each for site in self.workers for each in site.cache.runtime.rechecks.running.copy()
+        }
+
     def _every_recheck_has_arrived(self):
-        running = {t for t in threading.enumerate() if t.name == "negative-cache-recheck"}
-        return running <= self._recheck_threads
+        return self._running_rechecks() <= self._arrived
 
     def _origin(self, environ, start_response):
         is_recheck = threading.current_thread() is not self._thread
         mobile, method = "Mobile" in environ["HTTP_USER_AGENT"], environ["REQUEST_METHOD"]
         call = self.model.begin(self._worker, environ["PATH_INFO"], mobile, method, is_recheck)
         if is_recheck:
-            held = _RecheckResponse()
             with self._arrival:
-                self.held[call] = held
-                self._recheck_threads.add(held.thread)
+                (recheck,) = self._running_rechecks() - self._arrived
+                held = self.held[call] = _RecheckResponse(recheck.done)
+                self._arrived.add(recheck)
                 self._arrival.notify()
             held.released.wait()
         else:
@@ -108,7 +109,7 @@ def _await_writes(site):
     """A read on the same connection, so that memcached has had the unacknowledged writes."""
     for node in site.cache.runtime.nodes.all:
         with contextlib.suppress(StoreError):
-            node.run(lambda items, _: items.get(b"nothing"))
+            node.run(lambda connection, _: connection.read([b"nothing"]))
 
 
 def _respond(call, environ, start_response):
@@ -133,9 +134,9 @@ class _ClientResponse:
 
 
 class _RecheckResponse:
-    def __init__(self):
-        self.thread, self.released = threading.current_thread(), threading.Event()
+    def __init__(self, done):
+        self._done, self.released = done, threading.Event()
 
     def finish(self):
         self.released.set()
-        self.thread.join()
+        assert self._done.wait(30)

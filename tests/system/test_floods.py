@@ -10,6 +10,7 @@ import tracemalloc
 import pytest
 
 from negative_cache_wsgi.request.senders import Senders
+from negative_cache_wsgi.request.variants import Variants
 from negative_cache_wsgi.settings.loading import load_settings
 from negative_cache_wsgi.stores import bodies
 
@@ -147,7 +148,8 @@ def test_a_worker_keeps_nothing_for_each_request_in_a_flood_of(flood, tmp_path):
 
 @pytest.mark.parametrize(("requests", "padding"), [(8000, 0), (300, 20_000)])
 def test_a_flood_of_distinct_headers_is_not_remembered(requests, padding):
-    senders = Senders(load_settings({}))
+    settings = load_settings({})
+    senders = Senders(settings, Variants(settings))
     request = {"wsgi.url_scheme": "https", "HTTP_HOST": "shop.example"}
     tracemalloc.start()
     try:

@@ -1,12 +1,7 @@
-"""One contract for memcached and for the embedded store on each database."""
-
-import os
-from unittest.mock import ANY
+"""Records that are lost, damaged or in another format, on every store."""
 
 import msgspec
 import pytest
-
-from negative_cache_wsgi.stores import embedded
 
 from ..support.site import BODY, SHOP
 
@@ -21,57 +16,18 @@ def items(site):
     return site.cache.runtime.nodes.all[0].run(lambda connection, _: connection)
 
 
-@pytest.fixture
-def key():
-    return os.urandom(8).hex().encode()
-
-
-def test_set_get_and_delete(site, items, key):
-    assert items.get(key) is None
-    items.set(key, b"\x00one\r\nEND\r\n", 60)
-    items.set(site.cache.runtime.nodes.epoch_key, b"two")
-
-    assert items.look_up((key, 1, None)) == (b"\x00one\r\nEND\r\n", b"two", ANY, None)
-    items.delete(key)
-    assert items.look_up((key, 1, None))[:2] == (None, b"two")
-
-
-def test_only_the_first_add_wins(items, key):
-    assert items.add(key, b"one", 60)
-    assert not items.add(key, b"two", 60)
-    assert items.get(key) == b"one"
-
-
-def test_cas_wins_only_over_the_value_that_it_read(items, key):
-    items.set(key, b"one", 60)
-    _, version = items.gets_many((key,))[key]
-
-    assert items.cas(key, b"two", version, 60)
-    assert not items.cas(key, b"three", version, 60)
-    _, version = items.gets_many((key,))[key]
-    items.delete(key)
-    assert not items.cas(key, b"four", version, 60)
-    assert items.get(key) is None
-
-
-def test_touch_tells_whether_an_item_is_there(items, key):
-    assert not items.touch(key, 60)
-    items.set(key, b"one", 60)
-    assert items.touch(key, 60)
-
-
 @pytest.mark.parametrize(
     "unknown",
     [
         b"",
         b"\x80\x04pickle",
-        msgspec.msgpack.encode([2, b"generation", []]),
+        msgspec.msgpack.encode([1, b"generation", []]),
         b"\x93\x01\xa1\xff\x90",
     ],
 )
 def test_a_record_in_an_unknown_format_is_a_miss_and_is_replaced(site, items, unknown):
     site.crawl("/old-hat")
-    items.set(reading(site).key, unknown, 60)
+    items.write(reading(site).key, unknown, 60)
 
     assert [site.crawl("/old-hat").from_storage for _ in "12"] == [False, True]
 
@@ -82,8 +38,8 @@ def test_a_lost_or_damaged_body_is_a_miss_and_is_replaced(site, items, damage, s
     for path in [*sharers, "/old-hat"]:
         site.crawl(path)
     (entry,) = reading(site).record.entries
-    body_key = site.cache.runtime.bodies.key(reading(site), entry.body, entry.beside)
-    items.set(body_key, damage, 60) if damage else items.delete(body_key)
+    body_key = site.cache.runtime.bodies.key(entry.body)
+    items.write(body_key, damage, 60) if damage else items.remove(body_key)
 
     replies = [site.crawl("/old-hat") for _ in "12"]
 
@@ -92,7 +48,7 @@ def test_a_lost_or_damaged_body_is_a_miss_and_is_replaced(site, items, damage, s
 
 def test_a_lost_epoch_refuses_every_entry(site, items):
     site.crawl("/old-hat")
-    items.delete(site.cache.runtime.nodes.epoch_key)
+    items.remove(site.cache.runtime.nodes.only.epoch_key)
 
     assert [site.crawl("/old-hat").from_storage for _ in "12"] == [False, True]
 
@@ -101,7 +57,7 @@ def test_the_values_of_varied_headers_are_not_stored(site, items):
     site.crawl("/old-hat", headers={"X-Api-Key": "open sesame"})
     key = reading(site).key
 
-    stored = items.get(key)
+    (stored,) = items.read([key])
 
     assert b"text/html" in stored
     assert b"sesame" not in stored
@@ -132,15 +88,3 @@ def test_a_query_is_not_stored_in_a_key(site):
     runtime = site.cache.runtime
 
     assert b"sesame" not in runtime.records.read(runtime.pages.of_url(f"{SHOP}/?key=sesame")).key
-
-
-def test_two_keys_with_one_row_number_never_read_each_other(make_site, database, monkeypatch):
-    monkeypatch.setattr(embedded, "xxh3_64_intdigest", lambda key: 42)
-    nodes = make_site(**database).cache.runtime.nodes
-    items = nodes.all[0].run(lambda connection, _: connection)
-    items.set(nodes.epoch_key, b"epoch")
-    items.set(b"first", b"one", 60)
-
-    assert items.look_up((b"second", 1, None))[:2] == (None, b"epoch")
-    items.set(b"second", b"two", 60)
-    assert (items.get(b"first"), items.get(b"second")) == (None, b"two")

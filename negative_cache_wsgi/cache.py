@@ -1,0 +1,102 @@
+"""What an app can ask of the cache, whichever protocol it speaks."""
+
+import time
+from collections.abc import Callable, Mapping
+from os import getpid
+from typing import Any
+
+from .database.backend import backend_for
+from .engine.answering import Engine
+from .engine.explain import Explanation, explain
+from .metrics.recorder import Metrics
+from .request.crawlers import GOOGLEBOT, MAX_AGENT_LENGTH
+from .request.origin import AskOrigin
+from .runtime import Runtime
+from .settings import Home
+from .settings.loading import load_settings
+from .sitemaps.walk import WalkReport
+from .support.background import FaultLog
+from .targets.registry import Targets
+
+
+class Cache:
+    """Raises SettingsError for bad settings. It opens no socket and starts no thread until used."""
+
+    def __init__(
+        self,
+        ask_origin: AskOrigin,
+        settings: Mapping[str, Any] | None,
+        clock: Callable[[], float] | None,
+        home: Home | None,
+    ) -> None:
+        self.settings = load_settings(settings, home)
+        self.targets = Targets(lambda: self.runtime.target_parts)
+        self._ask_origin, self._clock = ask_origin, clock or time.time
+        self._backend = backend_for(self.settings)
+        self._faults = FaultLog()
+        self._runtimes: dict[int, Runtime] = {}
+        self._serving: Runtime | None = None
+
+    def sync_sitemaps(self, progress: Callable[[WalkReport], None] | None = None) -> WalkReport:
+        """Walks the sitemaps now. Raises SitemapError after recording what it could read."""
+        return self.runtime.walker.walk_now(progress)
+
+    def invalidate(self) -> None:
+        """Refuses every entry confirmed before now. Raises StoreError if a node was not reached."""
+        with self.runtime.retrying_drops():
+            self.runtime.nodes.invalidate()
+
+    def purge(self, url: str) -> bool:
+        """Drops a URL's entries, for every device, and says whether it had any.
+
+        Raises StoreError if that failed.
+        """
+        return self.runtime.purge(url, insist=True)
+
+    def explain(self, url: str, user_agent: str = GOOGLEBOT) -> Explanation:
+        """What a crawler's request for `url` would get, and why."""
+        engine, page = self.runtime.engine, self.runtime.pages.of_url(url)
+        crawler = engine.identify(user_agent[:MAX_AGENT_LENGTH])
+        return explain(engine.finder, page, crawler, user_agent)
+
+    def close(self, timeout: float = 3.0) -> None:
+        """Waits a while for background work, flushes metrics and closes connections.
+
+        Using the cache again reopens it.
+        """
+        self._serving = None
+        if runtime := self._runtimes.pop(getpid(), None):
+            runtime.close(timeout)
+
+    @property
+    def metrics(self) -> Metrics:
+        return self.runtime.metrics
+
+    @property
+    def runtime(self) -> Runtime:
+        """This process's parts: threads, locks and connections do not survive a fork."""
+        pid = getpid()
+        if runtime := self._runtimes.get(pid):
+            return runtime
+        for inherited in list(self._runtimes.values()):
+            if inherited.pid != pid:
+                inherited.disown()
+        new = Runtime(self.settings, self._backend, self._ask_origin, self._clock)
+        # No lock, since one could be held at a fork: of two racing threads, the first wins.
+        runtime = self._runtimes.setdefault(pid, new)
+        if runtime is not new:
+            new.disown()
+        return runtime
+
+    def _engine(self) -> Engine | None:
+        """For a request. None if this process's parts could not be started."""
+        runtime = self._serving
+        if runtime is None or runtime.pid != getpid():
+            try:
+                runtime = self.runtime
+                runtime.start(walk=self.settings.enabled)
+            except Exception as error:
+                self._faults.report("start the cache", error)
+                return None
+            self._serving = runtime
+        return runtime.engine

@@ -1,0 +1,45 @@
+"""What a store must offer. It holds bytes under keys, and knows nothing of what they mean."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+FOREVER = 0
+
+
+class NoRoom(Exception):
+    """The store refused one value for its size, which is no reason to give the store up."""
+
+
+class Connection(Protocol):
+    """Used by one thread at a time. Keys are short, printable ASCII.
+
+    A value is wanted for `keep_s` seconds, or FOREVER. It may be lost sooner, and may last longer.
+    """
+
+    def identity(self) -> bytes:
+        """Changes whenever the server may have gone back to older data, as at a restart."""
+
+    def read(self, keys: Sequence[bytes]) -> Sequence[bytes | None]:
+        """Each key's value, in one round trip."""
+
+    def write(self, key: bytes, value: bytes, keep_s: int) -> None: ...
+
+    def offer(self, key: bytes, value: bytes, keep_s: int) -> None:
+        """Writes only if the key is free. It need not wait to learn whether it did."""
+
+    def swap(self, key: bytes, old: bytes, new: bytes, keep_s: int) -> bool:
+        """Writes only if the key still holds `old`, and says whether it did."""
+
+    def prolong(self, key: bytes, keep_s: int) -> bool:
+        """False if the value has to be written anew to last that long."""
+
+    def remove(self, key: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Server(NamedTuple):
+    name: str  # for messages and for placing keys, so it holds no password
+    connect: Callable[[], Connection]
+    errors: tuple[type[Exception], ...]  # besides OSError, those that mean that it has failed
+    max_connections: int
