@@ -20,6 +20,8 @@ ROOT = Path(__file__).resolve().parent
 PROGRAMS = {
     "memcached": ("memcached", "memcached"),
     "initdb": ("postgresql", "postgresql@16"),
+    "pgbouncer": ("pgbouncer", "pgbouncer"),
+    "redis-server": ("redis-server", "redis"),
     "chromium": ("chromium", "chromium"),
     "cc": ("build-essential", "gcc"),
     "pgrep": ("procps", "proctools"),
@@ -65,7 +67,8 @@ def command_for(task: str) -> list[str]:
     if task == "demo":
         return [environment("demo", "-e", ".[flask]"), "-m", "negative_cache_wsgi", "demo"]
     if task == "test":
-        install_programs("memcached", "initdb", "chromium", "cc", "pgrep")
+        servers = ("memcached", "initdb", "pgbouncer", "redis-server", "nginx")
+        install_programs(*servers, "chromium", "cc", "pgrep")
         return [environment("tox", "tox>=4"), "-m", "tox"]
     if task == "bench":
         install_programs("memcached", "initdb", "cc", "pgrep", "nginx", "varnishd", "wrk")

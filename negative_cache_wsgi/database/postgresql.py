@@ -40,8 +40,16 @@ class PostgreSQL:
 
     def connect(self, timeout_s: float, for_requests: bool) -> _ImpatientConnection:
         arguments: dict[str, Any] = {"connect_timeout": 3, **self._arguments}
-        connection = _ImpatientConnection.connect(autocommit=for_requests, **arguments)
+        connection = _ImpatientConnection.connect(autocommit=True, **arguments)
         connection.patience_s = timeout_s
+        try:
+            if _is_pooled(connection):
+                # A statement is prepared in one session, and the next transaction may get another.
+                connection.prepare_threshold = None
+            connection.autocommit = for_requests
+        except psycopg.Error:
+            connection.close()
+            raise
         return connection
 
     def lock_for_writing(self, connection: Connection, timeout_s: float) -> None:
@@ -62,3 +70,9 @@ class PostgreSQL:
 
     def insert(self, table: Table) -> Any:
         return insert(table)
+
+
+def _is_pooled(connection: psycopg.Connection[Any]) -> bool:
+    """A pooler such as PgBouncer greets its client with a process ID that it has made up."""
+    found = connection.execute("SELECT pg_backend_pid()").fetchone()
+    return found != (connection.info.backend_pid,)
