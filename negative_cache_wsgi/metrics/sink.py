@@ -35,7 +35,7 @@ class StatsdSink:
         with batching as batch:
             for name, value in counts.items():
                 batch.incr(self._prefix + name, value)
-            rate = () if len(gaps) <= _MAX_TIMINGS else (round(_MAX_TIMINGS / len(gaps), 4),)
+            rate = () if len(gaps) <= _MAX_TIMINGS else (_sample_rate(len(gaps)),)
             name = self._prefix + GAP
             for gap in gaps:
                 batch.timing(name, gap, *rate)
@@ -48,3 +48,14 @@ class StatsdSink:
         if self._address and self._client is not None:
             self._client.close()
             self._client = None
+
+
+def _sample_rate(timings: int) -> float:
+    """One over a power of two, which a float holds exactly.
+
+    statsd_exporter counts each sample `int(1 / rate)` times: 1 for 0.55, and 92 for 1/93.
+    """
+    rate = 1.0
+    while timings * rate > _MAX_TIMINGS:
+        rate /= 2
+    return rate

@@ -1,0 +1,42 @@
+"""What goes over the wire to StatsD."""
+
+import contextlib
+import random
+import re
+import socket
+
+import pytest
+
+from negative_cache_wsgi.metrics.sink import StatsdSink
+from negative_cache_wsgi.settings.loading import load_settings
+
+
+@pytest.fixture
+def udp():
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("127.0.0.1", 0))
+        server.settimeout(30)
+        yield server
+
+
+def lines_sent(udp, statsd, counts, gaps):
+    random.seed(0)  # The clients sample with it.
+    with contextlib.closing(StatsdSink(load_settings({"statsd": statsd}))) as sink:
+        sink.send(counts, gaps)
+    random.seed()
+    udp.sendto(b"end", udp.getsockname())
+    return b"\n".join(iter(lambda: udp.recv(65536), b"end")).decode().split()
+
+
+def counted_by_statsd_exporter(lines):
+    rates = [re.search(r"\|ms(?:\|@([0-9.]+))?(?:\||$)", line)[1] or 1 for line in lines]
+    assert all((1 / float(rate)).is_integer() for rate in rates)
+    return sum(int(1 / float(rate)) for rate in rates)
+
+
+@pytest.mark.parametrize("gaps", [500, 501, 900, 1400, 46_500, 500_000])
+def test_sampled_gaps_add_up_in_statsd_exporter(udp, gaps):
+    lines = lines_sent(udp, f"127.0.0.1:{udp.getsockname()[1]}", {}, [5] * gaps)
+
+    assert len(lines) < 600
+    assert counted_by_statsd_exporter(lines) == pytest.approx(gaps, rel=0.1)
