@@ -1,29 +1,40 @@
 """Any HTTP server as the origin."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 from typing import IO, Any
+from urllib.parse import quote, unquote
 
 import urllib3
+from urllib3.connection import HTTPConnection, HTTPSConnection
 from werkzeug.http import is_hop_by_hop_header, parse_list_header
 from werkzeug.wsgi import get_content_length, get_input_stream
 
 from .errors import SettingsError
 from .request import urls
-from .request.page import decoded_path, request_path
+from .request.page import decoded_path
 from .request.variables import Headers
 from .support.background import FaultLog
 from .wsgi.protocol import Environ, StartResponse
 
 _CHUNK_BYTES = 64 << 10
+_ABSOLUTE_FORM = re.compile(r"(?i)\Ahttps?://[^/?#]*")
+# What a request line cannot hold.
+_UNSENDABLE = re.compile(r"[^!-~]|#")
+# Node reads "\" as "/", and Tomcat drops what follows a ";".
+_PARENT_SEGMENT = re.compile(r"[/\\]\.\.(?:[/\\;?#]|\Z)")
+# curl and Java clients offer these on ordinary requests, and expect an ordinary answer.
+_OPTIONAL_UPGRADES = {"h2c", "h2", "http", "tls"}
 
 
 class OriginProxy:
     """A WSGI app that streams each request to one HTTP origin, and its response back.
 
-    It follows no redirect, keeps no cookies, and ignores proxy variables. The origin gets its own
-    name as `Host` and the client's as `X-Forwarded-Host`, unless `preserve_host` is set.
+    It passes the path and query on as they were sent, follows no redirect, keeps no cookies, and
+    ignores proxy variables. The origin gets its own name as `Host` and the client's as
+    `X-Forwarded-Host`, unless `preserve_host` is set.
     """
 
     def __init__(self, url: str, *, timeout: float = 60.0, preserve_host: bool = False) -> None:
@@ -40,6 +51,9 @@ class OriginProxy:
         self._faults = FaultLog()
 
     def __call__(self, environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
+        if _needs_upgrade(environ):
+            fix = "This proxy cannot upgrade a connection. Route WebSockets straight to the origin."
+            return _refuse(start_response, HTTPStatus.NOT_IMPLEMENTED, fix)
         try:
             response = self._send(environ)
         except (urllib3.exceptions.HTTPError, OSError) as error:
@@ -59,12 +73,9 @@ class OriginProxy:
         return _Body(response)
 
     def _send(self, environ: Environ) -> Any:
-        # Spelt as the cache's key is, so that the origin cannot tell apart what the key does not.
-        path, _ = request_path(environ, decoded_path(environ))
-        query = urls.normalise_escapes(environ.get("QUERY_STRING", ""))
-        if not path.startswith("/") or (
-            self._base and ".." in urls.unescape_fully(path).split("/")
-        ):
+        target = _request_target(environ)
+        path = urls.unescape_fully(target.partition("?")[0])
+        if not target.startswith("/") or (self._base and _PARENT_SEGMENT.search(path)):
             raise ValueError("the path leaves the origin's base")
         method = environ["REQUEST_METHOD"]
         body: IO[bytes] | None = None
@@ -76,7 +87,7 @@ class OriginProxy:
             try:
                 return self._pool().urlopen(
                     method,
-                    self._base + urls.join_query(path, query),
+                    quote(self._base + target),
                     body=body,
                     headers=self._request_headers(environ),
                     retries=False,
@@ -93,6 +104,7 @@ class OriginProxy:
         pid = os.getpid()
         if pid not in self._pools:
             pool = urllib3.connection_from_url(self._origin, maxsize=32, timeout=self._timeout)
+            pool.ConnectionCls = _VerbatimTLS if pool.scheme == "https" else _Verbatim
             self._pools.setdefault(pid, pool)
         return self._pools[pid]
 
@@ -107,6 +119,7 @@ class OriginProxy:
         headers.setdefault("User-Agent", urllib3.util.SKIP_HEADER)
         headers.pop("Expect", None)
         headers.pop("Host", None)
+        headers.pop("Http2-Settings", None)
         authority = environ.get("HTTP_HOST", "")[: urls.MAX_AUTHORITY_LENGTH]
         if where := urls.origin_and_host(environ["wsgi.url_scheme"], authority):
             host = where[0].partition("://")[2]
@@ -118,6 +131,17 @@ class OriginProxy:
         if any(clients):
             headers["X-Forwarded-For"] = ", ".join(filter(None, clients))
         return headers
+
+
+class _Verbatim(HTTPConnection):
+    """A pool re-spells a target unless all of it is quoted. This takes that quoting off again."""
+
+    def putrequest(self, method: str, url: str, *args: Any, **options: Any) -> None:
+        super().putrequest(method, unquote(url), *args, **options)
+
+
+class _VerbatimTLS(_Verbatim, HTTPSConnection):
+    pass
 
 
 class _Body:
@@ -136,14 +160,32 @@ class _Body:
         self._response.release_conn()
 
 
+def _request_target(environ: Environ) -> str:
+    """As the client spelt it, unless the server hides that or a middleware has changed the path."""
+    sent = _ABSOLUTE_FORM.sub("", environ.get("RAW_URI") or environ.get("REQUEST_URI") or "")
+    path, mark, sent_query = sent.partition("?")
+    decoded = decoded_path(environ)
+    # waitress merges the leading slashes.
+    if not path or urls.unescape_octets(path).lstrip("/") != decoded.lstrip("/"):
+        path = urls.escape_path(decoded)
+    query = environ.get("QUERY_STRING", "")
+    target = path + mark + query if query == sent_query else urls.join_query(path, query)
+    return _UNSENDABLE.sub(lambda octet: urls.escape_path(octet[0]), target)
+
+
+def _needs_upgrade(environ: Environ) -> bool:
+    offers = parse_list_header(environ.get("HTTP_UPGRADE", "").lower())
+    return any(offer.partition("/")[0] not in _OPTIONAL_UPGRADES for offer in offers if offer)
+
+
 def _end_to_end(headers: Headers) -> Headers:
     connection = ",".join(value for name, value in headers if name.lower() == "connection")
     named = {name.lower() for name in parse_list_header(connection)} | {"proxy-connection"}
     return [h for h in headers if not is_hop_by_hop_header(h[0]) and h[0].lower() not in named]
 
 
-def _refuse(start_response: StartResponse, status: HTTPStatus) -> list[bytes]:
-    body = f"{status.phrase}\n".encode()
+def _refuse(start_response: StartResponse, status: HTTPStatus, why: str = "") -> list[bytes]:
+    body = f"{why or status.phrase}\n".encode()
     headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(body)))]
     start_response(f"{status.value} {status.phrase}", headers)
     return [body]

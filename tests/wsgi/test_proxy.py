@@ -1,11 +1,16 @@
 """OriginProxy against a real HTTP server."""
 
 import gzip
+import http.client
+import ssl
+import subprocess
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import urllib3
+from waitress.server import create_server
 from werkzeug.test import Client
 
 from negative_cache_wsgi import SettingsError
@@ -65,7 +70,7 @@ def test_a_404_is_stored_and_rechecked_on_one_connection(site, server):
         ("/a%2Fb/../c?x=%26&y", "/a%2Fb/../c?x=%26&y"),
         ("//127.0.0.1:1/x", "//127.0.0.1:1/x"),
         ("/http://127.0.0.1:1/x", "/http://127.0.0.1:1/x"),
-        ("/%70/é#", "/p/%C3%A9%23"),
+        ("/%70/é#", "/%70/%C3%A9%23"),
     ],
 )
 def test_every_path_goes_to_the_configured_origin(site, server, monkeypatch, sent, forwarded):
@@ -84,7 +89,100 @@ def test_a_request_keeps_its_body_and_end_to_end_headers(server):
     assert (line, body) == ("POST /base/form HTTP/1.1", b"a=1")
     assert (headers["X-Api-Key"], headers["Keep-Alive"], headers["User-Agent"]) == ("k", None, None)
     assert (headers["X-Forwarded-Host"], headers["X-Forwarded-Proto"]) == ("shop.example", "https")
-    assert client.get("/%2E%2E/admin").status_code == 400
+
+
+SPELLINGS = [
+    "/%7Eann/a%2bb%2Bc?sig=%2b%7e%3D&q=a+b",
+    "/a/%2e%2e/b/../c",
+    "/100%/%zz%41?x=%",
+    '/a|b^[c]{d}"`\\?x=[1]|{2}',
+    "//a//b",
+    "/a?",
+]
+
+
+def test_a_target_goes_through_a_real_server_byte_for_byte(server):
+    front = create_server(OriginProxy(server.url), host="127.0.0.1", port=0, threads=1)
+    serving = threading.Thread(target=front.run, daemon=True)
+    serving.start()
+    with closing(http.client.HTTPConnection("127.0.0.1", front.effective_port)) as client:
+        for target in (*SPELLINGS, "http://shop.example/%7e?%7e"):
+            client.request("GET", target)
+            client.getresponse().read()
+    front.trigger.pull_trigger(front.close)
+    serving.join(30)
+    front.task_dispatcher.shutdown()
+
+    assert [line.split()[1] for line, *_ in server.seen] == [*SPELLINGS, "/%7e?%7e"]
+
+
+def test_an_https_origin_is_verified_and_gets_the_same_bytes(site, server, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = (
+        "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
+    )
+    files = ["-keyout", key, "-out", certificate]
+    subprocess.run([*make.split(), *files], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    site.origin.app = OriginProxy(server.url.replace("http", "https"))
+    assert site.crawl(SPELLINGS[0]).status == 502
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    site.crawl(SPELLINGS[0])
+
+    assert [line for line, *_ in server.seen] == [f"GET {SPELLINGS[0]} HTTP/1.1"]
+
+
+def test_a_recheck_asks_for_the_spelling_that_was_sent(site, server):
+    site.crawl("/%7eann?a=%2b")
+    site.clock.advance(hours=2)
+    site.crawl("/%7eann?a=%2b")
+
+    assert server.seen[1][0] == "HEAD /%7eann?a=%2b HTTP/1.1"
+
+
+@pytest.mark.parametrize(
+    ("changed", "forwarded"),
+    [
+        ({"PATH_INFO": "/new %"}, "/new%20%25?a=%2b"),
+        ({"QUERY_STRING": ""}, "/%7e"),
+        ({"RAW_URI": "", "REQUEST_URI": ""}, "/~?a=%2b"),
+    ],
+)
+def test_without_a_true_request_line_the_environ_decides(site, server, changed, forwarded):
+    site.crawl("/%7e?a=%2b", **changed)
+
+    assert server.seen[0][0] == f"GET {forwarded} HTTP/1.1"
+
+
+@pytest.mark.parametrize(
+    "target",
+    ["/..", "/%2E%2e/a", "/%252e%252e/a", "/..%2fa", "/..\\a", "/a\\..\\..\\b", "/..;/a", "/..#"],
+)
+def test_no_spelling_leaves_the_origins_base(site, server, target):
+    site.origin.app = OriginProxy(f"{server.url}/base")
+
+    assert site.crawl(target).status == 400
+    assert site.crawl("/a..b/...?up=/../").status == 404
+    assert [line for line, *_ in server.seen] == ["GET /base/a..b/...?up=/../ HTTP/1.1"]
+
+
+@pytest.mark.parametrize("protocol", ["websocket", "WebSocket", "h2c, websocket", "SPDY/3.1"])
+def test_an_upgrade_is_refused(site, server, protocol):
+    reply = site.crawl("/socket", headers={"Connection": "Upgrade", "Upgrade": protocol})
+
+    assert (reply.status, server.seen) == (501, [])
+    assert b"Route WebSockets straight to the origin" in reply.body
+
+
+@pytest.mark.parametrize("protocol", ["h2c", "TLS/1.2", ""])
+def test_an_offer_of_another_transport_is_ignored(site, server, protocol):
+    reply = site.crawl("/a", headers={"Upgrade": protocol, "HTTP2-Settings": "AAMAAABk"})
+
+    headers = server.seen[0][1]
+    assert (reply.status, headers["Upgrade"], headers["HTTP2-Settings"]) == (404, None, None)
 
 
 @pytest.mark.parametrize("preserve_host", [False, True])
