@@ -40,9 +40,12 @@ class OriginProxy:
     def __init__(self, url: str, *, timeout: float = 60.0, preserve_host: bool = False) -> None:
         try:
             self._origin, _, base = urls.split_url(url)
-        except ValueError as error:
-            raise SettingsError(f"The origin {error}") from None
-        if "?" in base or urls.redact(url) != url:
+        except ValueError:
+            # Not repeated here: it may hold a password.
+            raise SettingsError(
+                "The origin is not an absolute http(s) URL, such as 'http://127.0.0.1:3000'."
+            ) from None
+        if "?" in base or "@" in url.split("/")[2]:
             raise SettingsError("The origin's URL must have no query, user or password.")
         self._base = base.rstrip("/")
         self._timeout = urllib3.Timeout(connect=min(timeout, 10), read=timeout)

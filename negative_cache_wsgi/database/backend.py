@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any, Protocol
 
-from sqlalchemy import Connection, Table, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import Connection, Table
 
 from ..settings import Settings
 from ..settings.loading import settings_error
+from .location import read_location
 
 
 class Backend(Protocol):
@@ -39,30 +39,19 @@ class Backend(Protocol):
 
 def backend_for(settings: Settings) -> Backend:
     """Opens nothing."""
-    path = settings.database
-    if "://" in path:
+    location = read_location(settings.database)
+    if not isinstance(location, Path):
         try:
-            url = make_url(path.replace("postgres://", "postgresql://", 1))
-        except (ArgumentError, ValueError):
-            raise settings_error("'database' is not a path or a valid SQLAlchemy URL.") from None
-        if url.get_backend_name() == "postgresql":
-            try:
-                from .postgresql import PostgreSQL
-            except ImportError as error:
-                raise settings_error(
-                    f"'database' names PostgreSQL, but psycopg did not load ({error}). "
-                    "Install this package's 'postgresql' extra."
-                ) from None
-            return PostgreSQL(url)
-        if url.get_backend_name() != "sqlite":
-            raise settings_error(f"'database' must be SQLite or PostgreSQL, not {url.drivername}.")
-        path = url.database or ":memory:"
-    if path == ":memory:":
-        raise settings_error("'database' must be a file: workers cannot share one in memory.")
-    file = settings.home.database / Path(path).expanduser()
+            from .postgresql import PostgreSQL
+        except ImportError as error:
+            raise settings_error(
+                f"'database' names PostgreSQL, but psycopg did not load ({error}). "
+                "Install this package's 'postgresql' extra."
+            ) from None
+        return PostgreSQL(location)
+    file = settings.home.database / location
     if file.is_dir():
         raise settings_error(f"'database' must be a file, and {file} is a directory.")
     from .sqlite import SQLite
 
-    is_relative = not Path(path).expanduser().is_absolute()
-    return SQLite(file, is_relative and settings.home.is_working_directory)
+    return SQLite(file, not location.is_absolute() and settings.home.is_working_directory)

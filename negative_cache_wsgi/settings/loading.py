@@ -41,11 +41,21 @@ def memcached_address(text: str) -> tuple[str, int] | str:
 
 
 def bad_value(key: str, value: object, wanted: str) -> SettingsError:
-    return settings_error(f"{key!r} must be {wanted}, not {value!r}.")
+    given = f", not {value!r}" if _is_harmless(value) else ""
+    return settings_error(f"{key!r} must be {wanted}{given}.")
 
 
 def settings_error(message: str) -> SettingsError:
     return SettingsError(f"NEGATIVE_CACHE: {message}")
+
+
+def _is_harmless(value: object) -> bool:
+    """Any setting can be given a URL or a dict that was meant for another, password and all."""
+    if isinstance(value, list | tuple):
+        return all(isinstance(item, int) for item in value)
+    if isinstance(value, str):
+        return re.fullmatch(r"[\w./*,+-]{0,80}", value) is not None
+    return value is None or isinstance(value, int | float)
 
 
 def _section(kind: type[Section], given: Any, path: str) -> Section:
@@ -140,8 +150,9 @@ def _page_url(key: str, value: Any) -> Any:
 def _render(key: str, value: Any) -> Any:
     if _is_unset(value):
         return None
+    is_name = isinstance(value, str) and re.fullmatch(r"[\w.]+(:[\w.]+)?", value)
     try:
-        render = pkgutil.resolve_name(value) if isinstance(value, str) else value
+        render = pkgutil.resolve_name(value) if is_name else value
     except (ImportError, AttributeError, ValueError) as error:
         raise settings_error(f"{key!r} names {value!r}, which failed to import: {error}.") from None
     if not callable(render):
@@ -193,9 +204,9 @@ def _check_together(settings: Settings) -> None:
             "'dry_run' is off, but 'sitemaps' is not set. "
             "List the site's sitemaps, or set 'sitemaps' to [] if it has none."
         )
-    for sitemap in settings.sitemaps or ():
+    for index, sitemap in enumerate(settings.sitemaps or ()):
         if "://" in sitemap and not re.match(r"(?i)https?://[^/\s]|file://", sitemap):
-            raise bad_value("sitemaps", sitemap, "a list of http(s) URLs or paths")
+            raise bad_value(f"sitemaps[{index}]", sitemap, "an http(s) URL or a path")
     for address in settings.memcached or ():
         memcached_address(address)
     template = settings.render_url

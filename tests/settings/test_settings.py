@@ -92,7 +92,7 @@ def test_values_may_be_what_the_environment_gives(key, given, value):
         ({"statsd": "host:99999"}, "'statsd' must be host:port"),
         ({"statsd": 8125}, "'statsd' must be host:port, or a statsd client"),
         ({"statsd_prefix": "a:1|c"}, "'statsd_prefix' must be ASCII letters"),
-        ({"sitemaps": ["ftp://a/b"]}, "'sitemaps' must be a list of http(s) URLs or paths"),
+        ({"sitemaps": ["ftp://a/b"]}, "'sitemaps[0]' must be an http(s) URL or a path"),
         ({"database": "mysql://a/b"}, "'database' must be SQLite or PostgreSQL"),
         ({"database": "sqlite://"}, "'database' must be a file"),
         ({"database": "."}, "is a directory"),
