@@ -10,6 +10,10 @@ from typing import Any
 from sqlalchemy import Connection, Table
 from sqlalchemy.dialects.sqlite import insert
 
+from ..settings.loading import settings_error
+
+# ON CONFLICT needs 3.24. A walk binds thousands of values at once; before 3.32, 999 may be bound.
+_OLDEST = (3, 32)
 _BUSY_SLICE_S = 0.01
 _POLL_S = 0.001
 _LOG_BYTES = 8 << 20
@@ -39,6 +43,11 @@ class SQLite:
     max_request_connections = 32
 
     def __init__(self, path: Path, follows_working_directory: bool) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise settings_error(
+                f"'database' needs SQLite {_OLDEST[0]}.{_OLDEST[1]} or later, and this Python has "
+                f"{sqlite3.sqlite_version}. Upgrade SQLite, or give a PostgreSQL URL."
+            )
         self.follows_working_directory = follows_working_directory
         self.path: Path | None = path
         self._file = path

@@ -110,3 +110,12 @@ def test_every_setting_is_in_the_docs():
     keys = {key for kind in (Settings, Route, Reopen, Schedule) for key in kind.__struct_fields__}
 
     assert [key for key in keys - {"home"} if f"``{key}``" not in docs] == []
+
+
+def test_a_sqlite_that_is_too_old_stops_start_up(monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 31, 1))
+    monkeypatch.setattr("sqlite3.sqlite_version", "3.31.1")
+
+    with pytest.raises(SettingsError, match=r"SQLite 3\.32 or later, and this Python has 3\.31\.1"):
+        load()
+    assert load(database="postgresql://db/shop")
