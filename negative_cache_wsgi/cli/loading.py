@@ -22,6 +22,7 @@ class Source:
     def __init__(self, app: str | None, config: Path | None) -> None:
         self.app, self.config = app, config
         self._cache: NegativeCache | None = None
+        self._absent: list[Path] = []
 
     def load(self) -> "NegativeCache":
         """The cache, for a command that does not need its database to exist."""
@@ -39,6 +40,8 @@ class Source:
                     "Name the app before the command, as in `negative-cache --app module:app ...`, "
                     "or set NEGATIVE_CACHE_APP."
                 )
+            if file := self._cache.runtime.database.backend.path:
+                self._absent = [p for p in (file, *file.parents) if not os.path.exists(p)]
         return self._cache
 
     def load_with_database(self, may_create: bool = False) -> "NegativeCache":
@@ -54,15 +57,28 @@ class Source:
     def close(self) -> None:
         if self._cache is not None:
             self._cache.close()
+        if self._absent and os.path.exists(file := self._absent[0]):
+            click.echo(
+                f"Created {file} for {_owner(file)}. If the app runs as another user, "
+                f"let it write the file and its folder: chown -R USER {self._absent[-1]}",
+                err=True,
+            )
 
 
 pass_source = click.make_pass_decorator(Source)
 
 
 def missing_database(cache: "NegativeCache", may_create: bool) -> str | None:
+    """Why a command must leave the database alone, if it must."""
     backend = cache.runtime.database.backend
-    if backend.path is None or (backend.path.exists() and backend.path.stat().st_size):
+    if backend.path is None:
         return None
+    if backend.path.exists():
+        # Even a reader makes a -wal and a -shm, which would be this user's and lock the app out.
+        if not os.access(backend.path, os.W_OK):
+            return f"This user cannot write {backend.path}. Run this as {_owner(backend.path)}."
+        if backend.path.stat().st_size:
+            return None
     if backend.follows_working_directory:
         return (
             f"There is no database at {backend.path}. Run this in the directory where the app "
@@ -71,6 +87,13 @@ def missing_database(cache: "NegativeCache", may_create: bool) -> str | None:
     if may_create:
         return None
     return f"There is no database at {backend.path}. Start the app, or run `sitemaps sync`."
+
+
+def _owner(file: Path) -> str:
+    try:
+        return f"the user {file.owner()}"
+    except (KeyError, NotImplementedError):
+        return f"the user {file.stat().st_uid}"
 
 
 def _cache_in(name: str) -> "NegativeCache":

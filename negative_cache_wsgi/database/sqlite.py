@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Table
 from sqlalchemy.dialects.sqlite import insert
 
 from ..settings.loading import settings_error
+from .ownership import create_for_folders_owner
 
 # ON CONFLICT needs 3.24. A walk binds thousands of values at once; before 3.32, 999 may be bound.
 _OLDEST = (3, 32)
@@ -55,7 +56,7 @@ class SQLite:
         self.name = f"the database {path}"
 
     def connect(self, timeout_s: float, for_requests: bool) -> sqlite3.Connection:
-        self._file.parent.mkdir(parents=True, exist_ok=True)
+        create_for_folders_owner(self._file)
         connection = sqlite3.connect(
             self._file,
             timeout=timeout_s if for_requests else _BUSY_SLICE_S,

@@ -88,7 +88,7 @@ def test_a_dead_memcached_is_one_line(make_site, cli, command):
 def test_sync_then_list_and_show_targets(make_site, cli):
     site = make_site(sync=False)
     site.sitemap.write_text(urlset([f"{SHOP}/a", f"{SHOP}/b"]))
-    assert json.loads(cli(site.cache, "sitemaps", "sync", "--json").output)["urls"] == 2
+    assert json.loads(cli(site.cache, "sitemaps", "sync", "--json").stdout)["urls"] == 2
     site.targets.record(f"{SHOP}/b", "noindex")
 
     def listed(*options):
