@@ -1,5 +1,6 @@
 """Finds the cache that a command acts on."""
 
+import inspect
 import os
 import pkgutil
 import sys
@@ -99,16 +100,26 @@ def _owner(file: Path) -> str:
 def _cache_in(name: str) -> "NegativeCache":
     from ..middleware import NegativeCache
 
-    found = _import(name)
+    found = named = _import(name)
     for _ in range(_MAX_WRAPPERS):
         found = getattr(found, "extensions", {}).get("negative_cache", found)
         if isinstance(found, NegativeCache):
             return found
         found = next((getattr(found, attr) for attr in _WRAPPED if hasattr(found, attr)), None)
+    if inspect.isfunction(named) and not name.endswith("()") and _takes_no_arguments(named):
+        raise click.ClickException(f"{name} is a factory. Name it as --app '{name}()'.")
     raise click.ClickException(
         f"{name} has no negative cache. Name the NegativeCache, a Flask app that went through "
         "init_app(), or the application from this package's get_wsgi_application()."
     )
+
+
+def _takes_no_arguments(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return False
+    return True
 
 
 def _import(name: str) -> Any:

@@ -112,6 +112,8 @@ def _from_json(key: str, value: Any) -> Any:
         return json.loads(value)
     except ValueError as error:
         raise settings_error(f"{key!r} is not valid JSON: {error}.") from None
+    except RecursionError:
+        raise settings_error(f"{key!r} is nested too deeply. Look for stray brackets.") from None
 
 
 def _as_list(key: str, value: Any) -> list[Any]:
@@ -136,6 +138,11 @@ def _route(key: str, value: Any) -> Route:
     for name, path in (("exact", route.exact), ("prefix", route.prefix)):
         if path is not None and not path.startswith("/"):
             raise bad_value(f"{key}.{name}", path, "a path that starts with '/'")
+    if "*" in (route.exact or route.prefix or route.contains or ""):
+        raise settings_error(
+            f"{key!r} has a '*', but routes take no wildcards. For all pages under /products/, "
+            "write 'prefix': '/products/'. For a '*' that is part of the path, write %2A."
+        )
     return route
 
 

@@ -152,6 +152,14 @@ def test_the_cache_is_found_inside_other_middleware(make_site, cli):
     assert "has no negative cache" in error_of(cli(ProxyFix(None), "invalidate"))
 
 
+def test_a_factory_needs_its_brackets(make_site, cli):
+    cache = make_site().cache
+
+    assert f"--app '{__name__}:app()'" in error_of(cli(lambda debug=False: cache, "invalidate"))
+    assert run("--app", f"{__name__}:app()", "invalidate").exit_code == 0
+    assert "has no negative cache" in error_of(cli(lambda environ, start: [], "invalidate"))
+
+
 def test_a_missing_app_is_one_line():
     assert "--app module:app" in error_of(run("check"))
     assert "No module named 'nowhere'" in error_of(
@@ -163,6 +171,11 @@ def test_a_missing_app_is_one_line():
     ("text", "message"),
     [
         (b"enabled = ", "is not valid TOML"),
+        (b"routes = " + b"[" * 100_000, "is nested too deeply"),
+        (b"reopen = " + b"{a = " * 100_000, "is nested too deeply"),
+        (b"reopen" + b".a" * 100_000 + b" = 1", "is nested too deeply"),
+        (b"fresh_ms = " + b"9" * 5000, "is not valid TOML"),
+        (b"origin = 3000", "not an absolute http(s) URL"),
         ("enabled = true".encode("utf-16"), "Save it as UTF-8"),
         (b"enabeld = true", "Did you mean 'enabled'?"),
         (b"origin = 'localhost:3000'", "not an absolute http(s) URL"),

@@ -80,6 +80,10 @@ def test_values_may_be_what_the_environment_gives(key, given, value):
         ({"routes": {"prefix": "/"}}, "'routes' must be a list"),
         ({"routes": ["/a"]}, "'routes[0]' must be a dict"),
         ({"routes": "[{"}, "'routes' is not valid JSON"),
+        ({"routes": "[" * 100_000}, "'routes' is nested too deeply"),
+        ({"routes": [{"prefix": "/products/*"}]}, "'routes[0]' has a '*', but routes take no"),
+        ({"routes": [{"exact": "/*/hat"}]}, "write 'prefix': '/products/'"),
+        ({"routes": [{"contains": "*.html"}]}, "has a '*'"),
         ({"routes": [{}]}, "'routes[0]' needs exactly one of"),
         ({"routes": [{"prefix": "p/"}]}, "'routes[0].prefix' must be a path that starts with '/'"),
         ({"routes": [{"prefx": "/"}]}, "unknown key 'routes[0].prefx'. Did you mean 'prefix'?"),
@@ -119,3 +123,11 @@ def test_a_sqlite_that_is_too_old_stops_start_up(monkeypatch):
     with pytest.raises(SettingsError, match=r"SQLite 3\.32 or later, and this Python has 3\.31\.1"):
         load()
     assert load(database="postgresql://db/shop")
+
+
+def test_an_escaped_star_in_a_route_is_a_star(make_site):
+    site = make_site(routes=[{"prefix": "/%2A/", "negative_cache": True}])
+    site.crawl("/*/hat")
+    site.crawl("/a/hat")
+
+    assert site.outcomes == {"stored": 1}
