@@ -1,19 +1,9 @@
-import socket
-
 import pytest
 from statsd import StatsClient
 
 from negative_cache_wsgi.metrics import catalog
 
 from ..support.servers import ROOT
-
-
-@pytest.fixture
-def udp():
-    with socket.socket(type=socket.SOCK_DGRAM) as server:
-        server.bind(("127.0.0.1", 0))
-        server.settimeout(30)
-        yield server
 
 
 @pytest.mark.parametrize("as_client", [False, True])

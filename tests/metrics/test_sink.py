@@ -3,20 +3,11 @@
 import contextlib
 import random
 import re
-import socket
 
 import pytest
 
 from negative_cache_wsgi.metrics.sink import StatsdSink
 from negative_cache_wsgi.settings.loading import load_settings
-
-
-@pytest.fixture
-def udp():
-    with socket.socket(type=socket.SOCK_DGRAM) as server:
-        server.bind(("127.0.0.1", 0))
-        server.settimeout(30)
-        yield server
 
 
 def lines_sent(udp, statsd, counts, gaps):
