@@ -67,4 +67,7 @@ def main(context: click.Context, app: str | None, config: Path | None) -> None:
     context.call_on_close(partial(log.setLevel, log.level))
     log.setLevel(logging.ERROR)
     context.obj = Source(app, config)
+    # The target worker is a service, which runs as the app's user.
+    if context.invoked_subcommand != "targets":
+        context.call_on_close(context.obj.tell_of_new_database)
     context.call_on_close(context.obj.close)

@@ -58,6 +58,8 @@ class Source:
     def close(self) -> None:
         if self._cache is not None:
             self._cache.close()
+
+    def tell_of_new_database(self) -> None:
         if self._absent and os.path.exists(file := self._absent[0]):
             click.echo(
                 f"Created {file} for {_owner(file)}. If the app runs as another user, "
