@@ -29,23 +29,28 @@ class Page(Struct, gc=False):
     # endpoint of a prerender service. An entry answers only requests that agree on it.
     carrier: str = ""
     sender: Sender = Sender()
+    # The origin sees something that the URL here leaves out: an ignored parameter, or another
+    # spelling of an escape. Its 404 then says nothing about the plain URL.
+    altered: bool = False
 
     @property
     def url(self) -> str:
         return self.origin + self.resource
 
 
-def request_path(request: Variables, decoded: str) -> tuple[str, str]:
-    """The escaped path that the app sees, and the one that was sent if that is another.
+def request_path(request: Variables, decoded: str) -> tuple[str, str, bool]:
+    """The escaped path that the app sees, the one that was sent if that is another, and whether
+    it was sent in another spelling.
 
     Only the raw request line tells `%2F` from `/`, and not every server passes it on.
     """
     raw = (request.get("RAW_URI") or request.get("REQUEST_URI") or decoded).partition("?")[0]
     if raw == decoded and urls.is_plain_path(raw):
-        return raw, ""
+        return raw, "", False
     if raw != decoded and urls.unescape_octets(raw) == decoded:
-        return urls.normalise_escapes(raw), ""
-    return urls.escape_path(decoded), "" if raw == decoded else urls.normalise_escapes(raw)
+        path = urls.normalise_escapes(raw)
+        return path, "", path != raw
+    return urls.escape_path(decoded), "" if raw == decoded else urls.normalise_escapes(raw), False
 
 
 def decoded_path(request: Variables) -> str:
@@ -67,8 +72,8 @@ class Pages:
         origin, host, resource = urls.split_url(url)
         path, _, query = resource.partition("?")
         route = self.routes.match(unquote(path))
-        query = without_params(query, route.ignore_params)
-        return Page(origin, host, urls.join_query(path, query), route)
+        kept = without_params(query, route.ignore_params)
+        return Page(origin, host, urls.join_query(path, kept), route, altered=kept != query)
 
     def spellings(self, url: str) -> list[Page]:
         """The pages as which a server may have stored the one at `url`.
@@ -95,13 +100,13 @@ class Pages:
 
     def _as_sent(self, request: Variables, path: str, route: Route) -> Page | None:
         sender = self._senders.of(request)
-        resource, sent = request_path(request, path)
+        resource, sent, altered = request_path(request, path)
         if query := request.get("QUERY_STRING"):
-            query = without_params(urls.normalise_escapes(query), route.ignore_params)
-            resource = urls.join_query(resource, query)
+            kept = without_params(urls.normalise_escapes(query), route.ignore_params)
+            resource, altered = urls.join_query(resource, kept), altered or kept != query
         if not sender.origin or resource[0] != "/" or len(resource) > urls.MAX_URL_LENGTH:
             return None
-        return Page(sender.origin, sender.host, resource, route, sent, sender)
+        return Page(sender.origin, sender.host, resource, route, sent, sender, altered)
 
     def _carried(self, request: Variables) -> Page | None:
         outer = self._as_sent(request, decoded_path(request), NO_ROUTE)
@@ -119,6 +124,7 @@ class Pages:
             return None
         page.carrier = f"{outer.origin} {carrier} {outer.carrier}"
         page.sender = outer.sender
+        page.altered |= outer.altered
         return None if page.route is NO_ROUTE else page
 
     def _in_path(self, path: str, query: str) -> tuple[Page, str]:
@@ -156,4 +162,6 @@ class Pages:
             param.partition("=")[0] if unquote_plus(param.partition("=")[2]) == url else param
             for param in params
         )
-        return page, urls.join_query(path, without_params(others, page.route.ignore_params))
+        kept = without_params(others, page.route.ignore_params)
+        page.altered |= kept != others
+        return page, urls.join_query(path, kept)
