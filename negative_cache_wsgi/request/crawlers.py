@@ -1,4 +1,4 @@
-"""Tells crawlers from people, and desktop crawlers from mobile ones."""
+"""Tells crawlers from people and from live checks, and desktop crawlers from mobile ones."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct, json
 
@@ -18,16 +18,24 @@ GOOGLEBOT = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.
 
 # Apps, CDNs and the site's own renderer send these, and all of them need the origin's answer.
 _NOT_CRAWLERS = {"http-library", "browser-automation"}
-# Registry patterns that also match people: narrowed, or left out where that cannot be done.
+# Registry patterns that match people in a way that no rule tells: narrowed, or left out.
 _CORRECTIONS = {
-    "Sonic": r"Sonic(/|SiteAuditor)",
     r"Fetch\/": r"^Fetch\/",
-    "Viber": r"^Viber$",
-    "Butterfly": r"Butterfly\/",
     r"AP3A\.240617\.008": None,
     "MetaIAB Facebook": None,
     "TSM-turingos": None,
 }
+# Clients that ask how a page is now, besides the registry's monitors: live tests, checks of
+# ownership, certificate authorities and health checks.
+_LIVE_CHECK = re.compile(
+    r"inspectiontool|testing.?tool|verif|validat|siteauth|yandex(webmaster|pagechecker)"
+    r"|let.?s.?encrypt|zerossl|certbot|cert-manager|certificates|trust.services|\bdcv\b"
+    r"|\bacme\.sh|-acme\b|acme.?(client|challenge)"
+    r"|uptime|monitor(ing)?\b|health.?check|kube-probe|googlehc"
+)
+_BROWSER = re.compile(r"Gecko|WebKit|MSIE|Opera|Android|iPhone|iPad|CFNetwork")
+# Cubot makes phones.
+_SAYS_ROBOT = re.compile(r"(?<!cu)bot|crawl|spider|compatible(?!; ?msie)|https?:|www\.|\w@\w")
 _NAMES = {r"yandex\.com\/bots": "yandex", r"pinterest\.com\/bot": "pinterest"}
 _MOBILE = re.compile(r"Mobi|Android|iPhone|iPad|iPod")
 _GRAM = 4
@@ -48,25 +56,38 @@ def _known_crawlers() -> Any:
     return json.decode(Path(package.origin).with_name("crawler-user-agents.json").read_bytes())
 
 
+def _looks_like_a_person(agent: str) -> bool:
+    return bool(_BROWSER.search(agent)) and not _SAYS_ROBOT.search(agent.lower())
+
+
+class _Known(NamedTuple):
+    rank: int
+    pattern: str
+    is_monitor: bool
+    poses_as_browser: bool
+
+
 class _Registry:
     """The known crawlers, indexed by how their patterns start so that few are tried."""
 
     def __init__(self) -> None:
-        self._by_start: dict[str, list[tuple[int, str]]] = defaultdict(list)
-        self._unindexed: list[tuple[int, str]] = []
-        for rank, known in enumerate(_known_crawlers()):
-            pattern = _CORRECTIONS.get(known["pattern"], known["pattern"])
-            if pattern and not _NOT_CRAWLERS.issuperset(known.get("tags") or ["untagged"]):
+        self._by_start: dict[str, list[_Known]] = defaultdict(list)
+        self._unindexed: list[_Known] = []
+        for rank, listed in enumerate(_known_crawlers()):
+            pattern = _CORRECTIONS.get(listed["pattern"], listed["pattern"])
+            tags = listed.get("tags") or ["untagged"]
+            if pattern and not _NOT_CRAWLERS.issuperset(tags):
+                poses = any(map(_looks_like_a_person, listed["instances"]))
+                known = _Known(rank, pattern, "monitoring" in tags, poses)
                 start = _LITERAL_START.fullmatch(pattern)
-                (self._by_start[start[1]] if start else self._unindexed).append((rank, pattern))
+                (self._by_start[start[1]] if start else self._unindexed).append(known)
 
-    def name_of(self, agent: str) -> str | None:
+    def matching(self, agent: str) -> list[_Known]:
         grams = {agent[at : at + _GRAM] for at in range(len(agent))}
         likely = [known for gram in grams & self._by_start.keys() for known in self._by_start[gram]]
-        for _, pattern in sorted(likely + self._unindexed):
-            if _compiled(pattern).search(agent):
-                return _NAMES.get(pattern) or _name_in(pattern)
-        return None
+        return sorted(
+            known for known in likely + self._unindexed if _compiled(known.pattern).search(agent)
+        )
 
 
 _registry = cache(_Registry)
@@ -75,6 +96,8 @@ _compiled = cache(re.compile)
 
 @cache
 def _name_in(pattern: str) -> str:
+    if pattern in _NAMES:
+        return _NAMES[pattern]
     text = re.sub(r"\[\\s\\S\]\*|\\d|\(\^\| \)|\(\[\^-\]\|\$\)", " ", pattern)
     text = re.sub(r"\[(\w)\w*\]", r"\1", text)
     text = re.sub(r"\(([^|)]*)\|[^)]*\)", r"\1", text)
@@ -93,9 +116,21 @@ def _first_named(names: Iterable[str], agent: str, known_as: str | None) -> str 
     return None
 
 
+def _crawler_among(matches: list[_Known], agent: str) -> str | None:
+    """A phone, browser or app may share a crawler's name, as SogouMobileBrowser does.
+
+    So in a browser's User-Agent, a name counts only if that crawler is known to send one.
+    """
+    if _looks_like_a_person(agent):
+        matches = [known for known in matches if known.poses_as_browser]
+    return _name_in(matches[0].pattern) if matches else None
+
+
 class Crawlers:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        # AdsBot, Storebot and the rest lack "Googlebot" in their names, but not "Google".
+        self._excludes_google = "googlebot" in map(metric_name, settings.exclude_bots)
         # Callers cut the User-Agent to MAX_AGENT_LENGTH, which bounds this memo's bytes.
         self.identify = lru_cache(maxsize=4096)(self._identify)
 
@@ -103,15 +138,19 @@ class Crawlers:
         if len(agent) >= MAX_AGENT_LENGTH:
             return None
         settings = self._settings
-        known = _registry().name_of(agent)
+        matches, lowered = _registry().matching(agent), agent.lower()
+        if _LIVE_CHECK.search(lowered) or any(known.is_monitor for known in matches):
+            return None
+        known = _crawler_among(matches, agent)
         excluded = _first_named(settings.exclude_bots, agent, known)
         discovering = _first_named(settings.discovery_bots or (), agent, known)
-        name = known or excluded or discovering or (UNNAMED if settings.all_clients else None)
+        name = known if matches else excluded or discovering
+        name = name or (UNNAMED if settings.all_clients else None)
         if name is None:
             return None
         return Crawler(
             name,
             mobile=not settings.device_independent and _MOBILE.search(agent) is not None,
-            excluded=excluded is not None,
+            excluded=excluded is not None or (self._excludes_google and "google" in lowered),
             discovers=settings.discovery_bots is None or discovering is not None,
         )

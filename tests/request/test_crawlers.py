@@ -8,6 +8,19 @@ from negative_cache_wsgi.settings.loading import load_settings
 
 from ..support.site import BINGBOT, BROWSER, GOOGLEBOT_MOBILE
 
+PHONE = "Mozilla/5.0 (Linux; Android 9; {}) AppleWebKit/537.36 Chrome/99 Mobile Safari/537.36 {}"
+GOOGLES_OTHERS = [
+    "AdsBot-Google (+http://www.google.com/adsbot.html)",
+    PHONE.format("Nexus 5X", "(compatible; AdsBot-Google-Mobile)"),
+    PHONE.format("Pixel 2; Storebot-Google/1.0", ""),
+    "Mediapartners-Google",
+    "GoogleOther",
+]
+SEARCH_ENGINES_CHECKS = re.compile(
+    "InspectionTool|Testing-Tool|Site-Verification|Certificates-Bridge"
+    "|YandexWebmaster|YandexPagechecker"
+)
+
 
 def identify(agent, **settings):
     return Crawlers(load_settings(settings)).identify(agent)
@@ -44,12 +57,70 @@ def test_people_apps_and_renderers_are_not_crawlers(agent):
     assert identify(agent) is None
 
 
+@pytest.mark.parametrize(
+    ("model", "app"),
+    [
+        ("SM-G960F", "SogouMSE,SogouMobileBrowser/5.28"),
+        ("CUBOT X19", "SogouMobileBrowser/5.28"),
+        ("Fever_Plus Build/MRA58K", ""),
+        ("HTC Butterfly s", ""),
+        ("ViewSonic V500", ""),
+        ("Pixel 8", "WhatsApp/2.24.1"),
+        ("Pixel 8", "Feedly/90.0"),
+    ],
+)
+def test_a_phone_or_an_app_that_shares_a_crawlers_name_is_a_person(model, app):
+    agent = PHONE.format(model, app)
+
+    assert identify(agent) is None
+    assert identify(agent, discovery_bots=["sogou", "fever"]) is None
+    assert identify(agent, all_clients=True).name == "other"
+
+
+@pytest.mark.parametrize(
+    ("agent", "name"),
+    [
+        ("Sogou web spider/4.0(+http://www.sogou.com/docs/help/webmasters.htm#07)", "sogou"),
+        (PHONE.format("SM-G960F", "(compatible; Sogou web spider/4.0)"), "sogou"),
+        (PHONE.format("SM-G960F", "BingPreview/1.0b"), "bingpreview"),
+        ("WhatsApp/2.24.1 A", "whatsapp"),
+    ],
+)
+def test_the_crawlers_of_those_names_are_still_found(agent, name):
+    assert identify(agent).name == name
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        "Mozilla/5.0 (compatible; Google-InspectionTool/1.0;)",
+        "Mozilla/5.0 (compatible; Google-Site-Verification/1.0)",
+        "Mozilla/5.0 (compatible; YandexWebmaster/2.0; +http://yandex.com/bots)",
+        "BingSiteAuth/1.0",
+        "Mozilla/5.0 (compatible; Let's Encrypt validation server; +https://www.letsencrypt.org)",
+        "cert-manager-challenges/v1.14.4 (linux/amd64)",
+        "Sectigo DCV",
+        "Mozilla/5.0+(compatible; UptimeRobot/2.0; http://www.uptimerobot.com/)",
+        "Pingdom.com_bot_version_1.4_(http://www.pingdom.com/)",
+        f"{BROWSER} StatusCake",
+        "ELB-HealthChecker/2.0",
+        "kube-probe/1.30",
+    ],
+)
+@pytest.mark.parametrize("posing", ["{}", f"{GOOGLEBOT} {{}}"])
+def test_a_client_that_asks_about_now_is_never_a_crawler(agent, posing):
+    for settings in ({}, {"all_clients": True}, {"discovery_bots": [agent]}):
+        assert identify(posing.format(agent), **settings) is None
+
+
 def test_every_search_engine_of_the_registry_is_found_under_a_safe_name():
     crawlers = Crawlers(load_settings({}))
     for known in CRAWLER_USER_AGENTS_DATA:
         for agent in known["instances"]:
             crawler = crawlers.identify(agent)
-            assert crawler or "search-engine" not in known["tags"], agent
+            if "search-engine" in known["tags"]:
+                assert bool(crawler) != bool(SEARCH_ENGINES_CHECKS.search(agent)), agent
+            assert crawler is None or "monitoring" not in known["tags"], agent
             assert crawler is None or re.fullmatch("[a-z0-9-]+", crawler.name), agent
 
 
@@ -67,12 +138,26 @@ def test_an_excluded_name_covers_its_family_and_unknown_crawlers(name, agent, ex
     assert identify(agent, exclude_bots=[name]).excluded is excluded
 
 
-def test_real_user_agents(shared_data):
-    def found(name):
-        agents = (shared_data / "agents" / name).read_text(encoding="utf-8").splitlines()
-        return [identify(agent) is not None for agent in agents]
+@pytest.mark.parametrize("agent", [*GOOGLES_OTHERS, GOOGLEBOT_MOBILE])
+def test_excluding_googlebot_excludes_all_of_googles_crawlers(agent):
+    assert identify(agent, exclude_bots=["Googlebot"]).excluded
+    assert not identify(agent, exclude_bots=["bingbot", "googlebot-news"]).excluded
 
-    assert not any(found("browsers.txt"))
-    assert all(found("search-crawlers.txt"))
-    # Two of them are in the list of browsers as well.
-    assert found("other-crawlers.txt").count(False) <= 2
+
+def test_excluding_googlebot_makes_no_crawler_of_a_google_phone():
+    assert identify(PHONE.format("Google Pixel 8", ""), exclude_bots=["googlebot"]) is None
+
+
+@pytest.mark.parametrize("folder", ["agents", "more/agents"])
+def test_real_user_agents(shared_data, folder):
+    crawlers = Crawlers(load_settings({}))
+
+    def those(name, identified):
+        agents = (shared_data / folder / name).read_text(encoding="utf-8").splitlines()
+        return [agent for agent in agents if bool(crawlers.identify(agent)) is identified]
+
+    # The list of browsers has two robots in it, and the list of crawlers two browsers.
+    assert all(re.search("Miniature.io|Amzn-User", agent) for agent in those("browsers.txt", True))
+    assert all(map(SEARCH_ENGINES_CHECKS.search, those("search-crawlers.txt", False)))
+    for agent in those("other-crawlers.txt", False):
+        assert re.search("TSM-turingos|MetaIAB|Validator|Verification|Server Monitor", agent)
