@@ -1,7 +1,8 @@
 """Reads a render's verdict from its status, headers and body. No I/O."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from urllib.parse import urljoin
 
 from werkzeug.datastructures import Headers as HeaderMap
@@ -15,14 +16,14 @@ from ..rules.headers import ResponseHead
 from ..rules.verdicts import ERROR, GONE, INDEXABLE
 from ..support.background import log
 from .markup import Markup, read_markup
+from .robots import forbids_indexing
 
 MAX_BODY_BYTES = 4 << 20
+MAX_HEADER_BYTES = 256 << 10
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _HTML_TYPES = ("text/html", "application/xhtml+xml", "")
 _MAX_CANONICALS = 16
-_RULES_WITH_VALUES = ("max-snippet", "max-image-preview", "max-video-preview", "unavailable_after")
-_CRAWLER_PREFIX = re.compile(r"\s*([a-z*][\w.-]*)\s*:(.*)", re.DOTALL)
 _LINK = re.compile(r'<([^<>]*)>((?:[^"<,]+|"[^"]*")*)')
 _NO_ROUTES = Routes(())
 
@@ -37,18 +38,19 @@ def read_verdict(
     headers: Mapping[str, str] | Iterable[tuple[str, str]],
     body: bytes | str,
     routes: Routes = _NO_ROUTES,
+    clock: Callable[[], float] = time.time,
 ) -> str:
     """The verdict on the page at `url`. The cause of an "error" is logged.
 
-    `routes` has the `ignore_params` by which a canonical link may differ.
+    `routes` has the `ignore_params` by which a canonical link may differ, and `clock` tells
+    whether an `unavailable_after` has passed.
     Raises ValueError unless `url` is an absolute http(s) URL.
     """
     page = _identity(url, routes)
     try:
         if verdict := _by_status(status):
             return verdict
-        pairs = list(headers.items() if hasattr(headers, "items") else headers)
-        fields = HeaderMap([(name, " ".join(str(value).split())) for name, value in pairs])
+        fields = _fields(headers)
         content = whole_content(list(fields), body)
         is_html = parse_options_header(fields.get("Content-Type"))[0].lower() in _HTML_TYPES
         markup = read_markup(content) if is_html else Markup()
@@ -57,7 +59,10 @@ def read_verdict(
     except (Unreadable, ValueError) as error:
         log.warning("No verdict on %s: %s", url, error)
         return ERROR
-    if any(map(_says_noindex, (*fields.getlist("X-Robots-Tag"), *markup.robots))):
+    now = clock()
+    if any(
+        forbids_indexing(said, now) for said in (*fields.getlist("X-Robots-Tag"), *markup.robots)
+    ):
         return "noindex"
     named = set(_canonical_pages(url, fields.getlist("Link"), markup, routes))
     return "canonical-mismatch" if named and page not in named else INDEXABLE
@@ -66,7 +71,7 @@ def read_verdict(
 def whole_content(headers: Headers, body: bytes | str) -> bytes:
     """A 200's content, up to the limit. Raises Unreadable if it is empty or cut short."""
     head = ResponseHead("200", headers)
-    content = body.encode("utf-8", "replace") if isinstance(body, str) else body
+    content = body[:MAX_BODY_BYTES].encode("utf-8", "replace") if isinstance(body, str) else body
     # An HTTP client undoes the encoding, yet keeps the headers that describe it.
     decoded = isinstance(body, str) or head.gzipped or head.kept_encoding
     if head.gzipped and content.startswith(_GZIP_MAGIC):
@@ -75,9 +80,19 @@ def whole_content(headers: Headers, body: bytes | str) -> bytes:
         content = unzipped
     elif not decoded and len(content) < min(head.length or 0, MAX_BODY_BYTES):
         raise Unreadable(f"it ends after {len(content)} of {head.length} bytes.")
-    if not content.strip():
+    if not content or content.isspace():
         raise Unreadable("it is a 200 with no body.")
     return content[:MAX_BODY_BYTES]
+
+
+def _fields(headers: Mapping[str, str] | Iterable[tuple[str, str]]) -> HeaderMap:
+    fields, size = HeaderMap(), 0
+    for name, value in headers.items() if hasattr(headers, "items") else headers:
+        size += len(f"{name}: {value}")
+        if size > MAX_HEADER_BYTES:
+            raise Unreadable(f"its headers are longer than {MAX_HEADER_BYTES >> 10} KiB.")
+        fields.add(name, " ".join(str(value).split()))
+    return fields
 
 
 def _by_status(status: int) -> str | None:
@@ -89,18 +104,6 @@ def _by_status(status: int) -> str | None:
     if status != 200:
         raise Unreadable(f"its status is {status!r}.")
     return None
-
-
-def _says_noindex(rules: str) -> bool:
-    """A crawler's name, as in `bingbot: noindex, nofollow`, holds until the next name."""
-    applies = True
-    for rule in re.split("[,;]", rules.lower()):
-        named = _CRAWLER_PREFIX.match(rule)
-        if named and named[1] not in _RULES_WITH_VALUES:
-            applies, rule = named[1] in ("googlebot", "robots", "*"), named[2]
-        if applies and ":" not in rule and not {"noindex", "none"}.isdisjoint(rule.split()):
-            return True
-    return False
 
 
 def _canonical_pages(url: str, links: list[str], markup: Markup, routes: Routes) -> Iterator[str]:

@@ -1,6 +1,9 @@
 """The verdict that a status, headers and a body give."""
 
 import gzip
+import tracemalloc
+from datetime import datetime, timezone
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -42,6 +45,7 @@ def test_a_status_and_a_declared_status_give_the_same_verdict(statuses, expected
     for status in statuses:
         assert read_verdict(HAT, status, {}, page()) == expected
         assert verdict(f'<meta name="prerender-status-code" content="{status}">') == expected
+        assert verdict(f'<meta name="render:status_code" content="{status}" />') == expected
 
 
 def test_a_declared_status_overrides_only_a_200_and_comes_before_noindex():
@@ -94,6 +98,40 @@ def test_robots_meta_tags(tag, expected):
 )
 def test_robots_headers(values, expected):
     assert verdict(headers=[("x-robots-tag", value) for value in values]) == expected
+
+
+def at(*moment):
+    return datetime(*moment, tzinfo=timezone.utc).timestamp
+
+
+@pytest.mark.parametrize(
+    ("date", "hour"),
+    [
+        ("2027-06-25T15:00:00Z", 15),
+        ("2027-06-25T17:00:00.000+02:00", 15),
+        ("2027-06-25 15:00", 15),
+        ("2027-06-25", 0),
+        ("Fri, 25 Jun 2027 15:00:00 GMT", 15),
+        ("Friday, 25-Jun-27 15:00:00 GMT", 15),
+        ("25-Jun-2027 10:00:00 EST", 15),
+        ("25 Jun 2027 07:00:00 PST", 15),
+        ("25 Jun 2027", 0),
+    ],
+)
+def test_a_page_is_noindex_once_its_unavailable_after_has_passed(date, hour):
+    rules, expiry = f"noarchive, unavailable_after: {date}, nofollow", at(2027, 6, 25, hour)()
+    for now, expected in [(expiry - 1, "indexable"), (expiry + 1, "noindex")]:
+        clock = partial(float, now)
+        assert verdict(f'<meta name="googlebot" content="{rules}">', clock=clock) == expected
+        assert verdict(headers=[("X-Robots-Tag", f"googlebot: {rules}")], clock=clock) == expected
+        assert verdict(headers=[("X-Robots-Tag", f"bingbot: {rules}")], clock=clock) == "indexable"
+
+
+@pytest.mark.parametrize(
+    "date", ["", "soon", "01/02/2020", "2020-13-01", "0", f"1 Jan {'9' * 30} 00:00:00 GMT"]
+)
+def test_an_unavailable_after_that_is_no_date_is_ignored(date):
+    assert verdict(headers=[("X-Robots-Tag", f"unavailable_after: {date}")]) == "indexable"
 
 
 @pytest.mark.parametrize(
@@ -219,6 +257,34 @@ def test_a_huge_page_is_judged_by_its_beginning():
     filler = "x" * MAX_BODY_BYTES
     assert verdict(NOINDEX, filler) == "noindex"
     assert verdict(body=filler + NOINDEX) == "indexable"
+
+
+@pytest.mark.parametrize(
+    ("start", "piece", "end"),
+    [
+        ("<div ", "a ", ">"),
+        ("<meta ", "a='>' ", ">"),
+        ("</div ", "a=b ", ">"),
+        ("<div", " /", ">"),
+        ("<img src='data:", "<a", "'>"),
+        ("<meta name=robots content='", "a,", "'>"),
+        ("<link href=/ rel='", "&lt ", "'>"),
+    ],
+)
+def test_a_huge_tag_takes_little_memory_and_hides_nothing(start, piece, end):
+    body = (start + piece * (100_000 // len(piece)) + end + NOINDEX).encode()
+    tracemalloc.start()
+    try:
+        assert read_verdict(HAT, 200, {}, body) == "noindex"
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 10 * len(body)
+
+
+def test_huge_headers_are_an_error(caplog):
+    assert verdict(headers=[("Link", '<a>;b="c"' * 30_000)]) == "error"
+    assert "headers are longer than 256 KiB" in caplog.text
 
 
 @pytest.mark.parametrize("piece", ["<a ", "<!--", "</", "<?", "<![", "<a b='", "<script>", "&#"])
