@@ -1,12 +1,16 @@
-"""`targets list` and `targets show`."""
+"""`targets list`, `targets show` and `targets retry`."""
 
 import json
+import time
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime, timezone
 from itertools import islice
 
 import click
 
+from ..report.units import parse_duration
+from ..rules.verdicts import REASONS
 from .loading import Source, pass_source
 from .output import json_option, print_json, refusing_bad_urls
 from .worker import run
@@ -14,7 +18,7 @@ from .worker import run
 
 @click.group(commands=[run])
 def targets() -> None:
-    """List, show and render the URLs that the site renders."""
+    """List, show, render and retry the URLs that the site renders."""
 
 
 @targets.command("list")
@@ -58,6 +62,44 @@ def show(source: Source, url: str, as_json: bool) -> None:
     for name, value in asdict(target).items():
         shown = "-" if value is None else _time(value) if name.endswith("_at") else value
         click.echo(f"{name:<11}{shown}")
+
+
+def _moment(text: str) -> float:
+    """An option's type: how long ago, or a time as `targets show` prints it."""
+    with suppress(ValueError):
+        return max(0, time.time() - parse_duration(text) / 1000)
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
+        return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+    raise click.BadParameter(
+        f"{text!r} is not a time. Say how long ago, as in 6h, or when, as in 2026-03-01T14:00Z."
+    )
+
+
+@targets.command()
+@click.option("--reason", type=click.Choice(REASONS), help="Only those with this verdict.")
+@click.option(
+    "--since",
+    type=_moment,
+    metavar="TIME",
+    help="Only verdicts from then on: 6h (ago), or 2026-03-01T14:00 (UTC unless it has a zone).",
+)
+@click.option("--until", type=_moment, metavar="TIME", help="Only verdicts up to then.")
+@json_option
+@pass_source
+def retry(
+    source: Source, reason: str | None, since: float | None, until: float | None, as_json: bool
+) -> None:
+    """Make suppressed targets due now. Their next render adds no strike."""
+    registry = source.load_with_database().targets
+    try:
+        count = registry.retry(reason, since, until)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from error
+    if as_json:
+        print_json({"retried": count})
+    else:
+        click.echo(f"{count:,} {'target is' if count == 1 else 'targets are'} due again.")
 
 
 def _time(seconds: float) -> str:

@@ -1,7 +1,7 @@
 """`cache.targets`: look targets up, claim the due ones, and record verdicts."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -14,11 +14,14 @@ from ..metrics.catalog import AGES, HELD, LIFTED
 from ..metrics.recorder import Metrics
 from ..request.routes import Routes
 from ..request.urls import split_url
-from ..rules.verdicts import ERROR, INDEXABLE, Standing, after_verdict, check_verdict
+from ..rules.verdicts import ERROR, GONE, INDEXABLE, REASONS, Standing, after_verdict, check_verdict
 from ..settings import Schedule
+from ..support.background import log
+from .bulk import RecentVerdicts
 
 DEFAULT_LEASE_MS = 60_000
 _PAGE_ROWS = 1_000
+_LAST_S = 10**11  # the year 5138: a larger number is in milliseconds
 
 _with_listed = select(targets, is_listed.label("listed"))
 _by_key = _with_listed.where(*(targets.c[key] == bindparam(key) for key in KEY_COLUMNS))
@@ -84,15 +87,8 @@ class Targets:
             query = query.where(targets.c.reason.is_(None) == (state == "active"))
         if due:
             query = query.where(targets.c.due_at + 0 <= self._parts().now())
-        after = 0
-        while True:
-            page = query.where(targets.c.id > after).order_by(targets.c.id).limit(_PAGE_ROWS)
-            with database.read() as connection:
-                rows = connection.execute(page).all()
+        for rows in self._pages(query):
             yield from map(_target, rows)
-            if len(rows) < _PAGE_ROWS:
-                return
-            after = rows[-1].id
 
     def due(self, limit: int | None = None) -> list[str]:
         """The URLs that are due now and not claimed: reopened ones first, then the longest due."""
@@ -134,6 +130,45 @@ class Targets:
     def complete(self, claim: Claim, verdict: str) -> bool:
         """Records a claimed target's verdict. False, with no change, if the claim was lost."""
         return self._record(claim.url, verdict, claim)
+
+    def retry(
+        self, reason: str | None = None, since: float | None = None, until: float | None = None
+    ) -> int:
+        """Makes suppressed targets due now, for a render that adds no strike. Returns how many.
+
+        `reason` picks one verdict, and `since` and `until` its time, as from `time.time()`.
+        """
+        parts = self._parts()
+        if reason not in (None, *REASONS):
+            raise ValueError(f"Unknown reason {reason!r}. The reasons are {', '.join(REASONS)}.")
+        first, last = _ms("since", since, 0), _ms("until", until, _LAST_S)
+        if first > last:
+            raise ValueError("since is later than until. Swap them.")
+        chosen = (
+            targets.c.site + 0 == parts.database.site,
+            targets.c.reason.in_([reason] if reason else REASONS),
+            targets.c.verdict_at.between(first, last),
+        )
+        retrying = update(targets).where(*chosen).values(due_at=parts.now(), reopened=True)
+        count = 0
+        # A page at a time, so that other writers get their turns.
+        for rows in self._pages(select(targets.c.id).where(*chosen)):
+            with parts.database.write() as connection:
+                page = retrying.where(targets.c.id.in_([row.id for row in rows]))
+                count += connection.execute(page).rowcount
+        return count
+
+    def _pages(self, query: Select[Any]) -> Iterator[Sequence[Row[Any]]]:
+        after = 0
+        while True:
+            page = query.where(targets.c.id > after).order_by(targets.c.id).limit(_PAGE_ROWS)
+            with self._parts().database.read() as connection:
+                rows = connection.execute(page).all()
+            if rows:
+                yield rows
+            if len(rows) < _PAGE_ROWS:
+                return
+            after = rows[-1].id
 
     def _key(self, url: str) -> dict[str, Any]:
         parts = self._parts()
@@ -194,6 +229,8 @@ class Targets:
                     after = after._replace(due_at=now, reopened=True)
                 values = {**after._asdict(), "lease_token": 0, "lease_until": 0, "target": row.id}
                 connection.execute(_update_by_id, values)
+                if verdict == GONE and after.newly_gone:
+                    _doubt_if_in_bulk(connection, parts, now)
         if metric := _suppression_metric(before, verdict, now):
             parts.metrics.count(*metric)
         if verdict == INDEXABLE:
@@ -210,6 +247,26 @@ class Targets:
             adding = parts.database.backend.insert(targets).on_conflict_do_nothing()
             connection.execute(adding, {**key, "site": parts.database.site, "due_at": parts.now()})
         return row
+
+
+def _doubt_if_in_bulk(connection: Connection, parts: TargetParts, now: int) -> None:
+    recent = RecentVerdicts(connection, parts.database.site, parts.schedule, now)
+    # The rest of a bulk is doubted one by one, so this is said at its start.
+    if recent.doubt_if_in_bulk() > 1:
+        log.warning(
+            "Listed targets are coming back gone in bulk, so the origin may be at fault. "
+            "Each is rendered again within an hour."
+        )
+
+
+def _ms(name: str, seconds: float | None, default: float) -> int:
+    if seconds is None:
+        seconds = default
+    elif not (isinstance(seconds, int | float) and 0 <= seconds <= _LAST_S):
+        raise ValueError(
+            f"{name} must be seconds since 1970, as from time.time(), not {seconds!r}."
+        )
+    return round(seconds * 1000)
 
 
 def _target(row: Row[Any]) -> Target:
