@@ -1,7 +1,11 @@
 """Renders a target: through the origin, or with the `render` setting."""
 
+import contextvars
 import os
 import re
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import closing
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
@@ -13,7 +17,8 @@ from ..rules.headers import ResponseHead
 from ..rules.verdicts import ERROR, check_verdict
 from ..settings import Settings
 from ..settings.loading import settings_error
-from ..support.background import log
+from ..support.background import Result, log
+from ..support.threads import Threads
 from .host import Host
 from .reading import MAX_BODY_BYTES, Unreadable, read_verdict, whole_content
 
@@ -36,14 +41,22 @@ def render_verdict(cache: Host, url: str) -> str:
     """
     split_url(url)
     check_can_render(cache.settings)
+    return _on_another_thread(lambda: verdict_on_this_thread(cache, url))
+
+
+def verdict_on_this_thread(cache: Host, url: str) -> str:
+    """For a thread of `Threads`, which releases what the render leaves on it."""
     cache.metrics.count(ORIGIN_RENDER)
     try:
         render = cache.settings.render
-        result = render(url) if render else render_through_origin(cache, url)
+        result = render(url) if render else _ask_origin(cache, url)
         if isinstance(result, str):
             check_verdict(result)
             return result
-        return read_verdict(url, *_as_response(result), routes=cache.runtime.pages.routes)
+        runtime = cache.runtime
+        return read_verdict(
+            url, *_as_response(result), runtime.pages.routes, lambda: runtime.now() / 1000
+        )
     except Unreadable as error:
         log.warning("No verdict on %s: %s", url, error)
     except (Exception, SystemExit) as error:
@@ -57,6 +70,26 @@ def render_through_origin(cache: Host, url: str) -> Rendered:
 
     Raises what the origin raises, and Unreadable for a snapshot or a broken 200.
     """
+    return _on_another_thread(lambda: _ask_origin(cache, url))
+
+
+def _on_another_thread(render: Callable[[], Result]) -> Result:
+    """The caller's Django connections may hold a transaction or a cursor, so none is touched."""
+    outcome: Future[Result] = Future()
+    context = contextvars.copy_context()  # such as Flask's app context
+
+    def run() -> None:
+        try:
+            outcome.set_result(context.run(render))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    with closing(Threads("render", 1)) as thread:
+        thread.run(run)
+    return outcome.result()
+
+
+def _ask_origin(cache: Host, url: str) -> Rendered:
     request = _request(_request_url(cache.settings, url))
     # Twice the limit, so that a gzip body that is cut here still fills it.
     response = cache.runtime.ask_origin(

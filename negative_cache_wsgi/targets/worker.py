@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from ..errors import StoreError
 from ..rules.verdicts import ERROR, VERDICTS
 from ..support.background import FaultLog, log, spawn
+from ..support.threads import Threads
 from .host import Host
 from .registry import Claim
-from .rendering import check_can_render, render_verdict
+from .rendering import check_can_render, verdict_on_this_thread
 
 # Renders that timed out and still run: Python cannot end a thread.
 MAX_HUNG = 8
@@ -36,7 +37,7 @@ class _Job:
 
 
 class Worker:
-    """Starts up to `rate` renders a second, `concurrency` at a time, each on its own thread.
+    """Starts up to `rate` renders a second, `concurrency` at a time, on threads that it reuses.
 
     The thread that calls `run` does all the database work. `clock` and `wait` replace
     `time.monotonic` and its sleep. Raises SettingsError if the settings do not say how to render.
@@ -67,6 +68,8 @@ class Worker:
         self._wakings: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._jobs: list[_Job] = []
         self._hung: list[_Job] = []
+        # Enough that no claimed target waits for one.
+        self._threads = Threads("render", concurrency + MAX_HUNG)
         self._start_at = self._renew_at = -math.inf
         self._stopping = False
         self._faults = FaultLog()
@@ -74,7 +77,8 @@ class Worker:
     def run(self, progress: Callable[[dict[str, int]], object] | None = None) -> dict[str, int]:
         """Works until `stop()`, and waits out faults. Returns the count of each verdict."""
         self._cache.runtime.start(walk=True)
-        return self._work(None, progress)
+        with contextlib.closing(self._threads):
+            return self._work(None, progress)
 
     def run_once(
         self, progress: Callable[[dict[str, int]], object] | None = None
@@ -86,7 +90,8 @@ class Worker:
         runtime, settings = self._cache.runtime, self._cache.settings
         if settings.sitemaps is not None and settings.sitemap_refresh_ms:
             self._walk_unless_stopped(runtime.walker.walk_if_due)
-        return self._work(runtime.now(), progress)
+        with contextlib.closing(self._threads):
+            return self._work(runtime.now(), progress)
 
     def stop(self) -> None:
         """Safe from any thread, and from a signal handler."""
@@ -174,13 +179,13 @@ class Worker:
         self._start_at = now + self._gap_s
         job = _Job(claims[0], now + self._timeout_s)
         self._jobs.append(job)
-        spawn("render", lambda: self._render(job))
+        self._threads.run(lambda: self._render(job))
         return True
 
     def _render(self, job: _Job) -> None:
         verdict = ERROR
         try:
-            verdict = render_verdict(self._cache, job.claim.url)
+            verdict = verdict_on_this_thread(self._cache, job.claim.url)
         finally:
             job.result = verdict
             self._wakings.put(None)

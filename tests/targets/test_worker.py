@@ -16,10 +16,6 @@ from ..support.site import SHOP, urlset
 HAT, CAP = f"{SHOP}/hat", f"{SHOP}/cap"
 
 
-def render_threads():
-    return [thread for thread in threading.enumerate() if thread.name == "negative-cache-render"]
-
-
 class Stage:
     """A site with a scripted renderer. Time passes only while the worker has nothing to do."""
 
@@ -28,6 +24,7 @@ class Stage:
         self.targets, self.clock = self.site.targets, self.site.clock
         self.began, self.verdict, self.slow = self.clock(), "indexable", set()
         self.rendered, self.times, self.held = [], [], []
+        self._worker, self.threads = None, set()
         self._go_on, self._cues, self._finished = threading.Event(), [], 0
 
     def make_due(self, *urls):
@@ -35,25 +32,32 @@ class Stage:
         return urls
 
     def worker(self, **options):
-        return Worker(self.site.cache, clock=self.clock, wait=self._wait, **options)
+        self._worker = Worker(self.site.cache, clock=self.clock, wait=self._wait, **options)
+        return self._worker
+
+    def running(self):
+        """How many renders have started and not ended."""
+        jobs = self._worker._jobs + self._worker._hung if self._worker else []
+        return sum(job.result is None for job in jobs)
 
     def at(self, seconds, action):
         self._cues.append((self.began + seconds, action))
 
     def finish_slow_renders(self):
         self._go_on.set()
-        wait_until(lambda: not render_threads())
+        wait_until(lambda: not self.running())
         self.held.clear()
 
     def _render(self, url):
         self.rendered.append(url)
+        self.threads.add(threading.current_thread())
         if url in self.slow and not self._go_on.is_set():
             self.held.append(url)
             assert self._go_on.wait(60)
         return self.verdict
 
     def _wait(self, seconds):
-        wait_until(lambda: len(render_threads()) == len(self.held))
+        wait_until(lambda: self.running() == len(self.held))
         self.times += [self.clock() - self.began] * (len(self.rendered) - len(self.times))
         finished = len(self.rendered) - len(self.held)
         if finished == self._finished:
@@ -127,6 +131,15 @@ def test_renders_start_at_the_rate(stage):
     assert stage.times == [0, 2, 4, 6]
 
 
+def test_renders_share_a_few_threads_that_end_with_the_run(stage):
+    stage.make_due(*pages(30))
+
+    assert given(stage.worker(concurrency=1).run_once()) == {"indexable": 30}
+
+    assert len(stage.threads) <= 1 + MAX_HUNG
+    wait_until(lambda: not any(thread.is_alive() for thread in stage.threads))
+
+
 def test_only_what_can_start_is_claimed(stage):
     stage.slow.update(stage.make_due(*pages(5)))
     seen = []
@@ -175,19 +188,19 @@ def test_hung_renders_end_a_single_run(stage):
     with pytest.raises(TimeoutError, match="renders timed out and still run"):
         stage.worker(concurrency=1, timeout_s=1).run_once()
 
-    assert len(render_threads()) == MAX_HUNG
+    assert stage.running() == MAX_HUNG
     assert len(stage.targets.due()) == 5
 
 
 def test_hung_renders_pause_a_long_run(stage):
     stage.slow.update(stage.make_due(*pages(MAX_HUNG + 5)))
-    worker, threads = stage.worker(concurrency=1, timeout_s=1), []
-    stage.at(30, lambda: threads.extend(render_threads()))
+    worker, running = stage.worker(concurrency=1, timeout_s=1), []
+    stage.at(30, lambda: running.append(stage.running()))
     stage.at(30, stage.finish_slow_renders)
     stage.at(40, worker.stop)
 
     assert given(worker.run()) == {"error": MAX_HUNG, "indexable": 5}
-    assert len(threads) == MAX_HUNG
+    assert running == [MAX_HUNG]
 
 
 def test_a_single_run_renders_each_target_once_though_errors_make_it_due_again(make_stage):

@@ -172,3 +172,20 @@ def test_a_response_of_requests_is_read_as_the_server_first_sent_it(make_site):
 def test_a_crash_or_any_other_result_is_an_error(make_site, render, cause, caplog):
     assert render_verdict(make_site(render=render).cache, HAT) == "error"
     assert cause in caplog.text
+
+
+def test_a_render_keeps_the_callers_flask_context(make_site):
+    site = make_site(render=lambda url: flask.g.verdict)
+
+    with flask.Flask(__name__).app_context():
+        flask.g.verdict = "noindex"
+        assert render_verdict(site.cache, HAT) == "noindex"
+
+
+def test_unavailable_after_is_judged_by_the_caches_clock(make_site):
+    site = make_site()
+    site.origin.answers(200, headers={"X-Robots-Tag": "unavailable_after: 2090-01-01"})
+    assert render_verdict(site.cache, HAT) == "indexable"
+
+    site.clock.advance(days=70 * 365)
+    assert render_verdict(site.cache, HAT) == "noindex"
