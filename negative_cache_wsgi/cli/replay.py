@@ -32,6 +32,12 @@ from .output import json_option, progress_line
 )
 @click.option("--all-clients", is_flag=True, help="Treat every client as a crawler.")
 @click.option("--device-independent", is_flag=True, help="One entry for desktop and mobile.")
+@click.option(
+    "--log-format",
+    multiple=True,
+    metavar="FORMAT",
+    help="nginx's log_format, for a log that is not read without it. Repeatable.",
+)
 @html_option
 @json_option
 @pass_source
@@ -45,12 +51,14 @@ def replay(
     exclude_bot: tuple[str, ...],
     all_clients: bool,
     device_independent: bool,
+    log_format: tuple[str, ...],
     html: Path | None,
     as_json: bool,
 ) -> None:
     """Work out the saving and the risk from access logs.
 
-    A LOG is a combined log or JSON lines, plain or gzipped; - is standard input.
+    A LOG is the access log of a web server, load balancer or CDN, as text or JSON. It may be
+    compressed with gzip, bzip2 or xz; - is standard input.
     """
     from ..replay.errors import ReplayError
     from ..replay.options import site_settings, windows_to_try
@@ -64,7 +72,7 @@ def replay(
     try:
         windows = windows_to_try(settings, fresh, life, max_fresh)
         with progress_line() as show:
-            result = replay_logs(logs or ("-",), settings, windows, show)
+            result = replay_logs(logs or ("-",), settings, windows, show, log_format)
     except ReplayError as error:
         raise click.ClickException(str(error)) from error
     publish(msgspec.to_builtins(result), present(result), as_json, html)

@@ -24,9 +24,10 @@ def replay_logs(
     site: Settings,
     windows: Sequence[Settings],
     progress: Callable[[str], None] = lambda text: None,
+    log_formats: Sequence[str] = (),
 ) -> Result:
     """Raises ReplayError if a log or a sitemap cannot be read."""
-    logs, run = Logs(paths), _Run(site, windows)
+    logs, run = Logs(paths, log_formats), _Run(site, windows)
     with sitemap_guard(site, progress, run.notes.append) as is_guarded, temporary_spool() as spool:
         traffic = Traffic(site, spool)
         for batch in logs.batches():
@@ -97,7 +98,7 @@ class _Run:
             ],
             most_asked=_as_logged(self._dead),
             most_returned=_as_logged(self._returned),
-            notes=[*self.notes, *self._caveats(traffic, policies)],
+            notes=[*logs.notes(), *self.notes, *self._caveats(traffic, policies)],
         )
 
     def _caveats(self, traffic: Traffic, policies: list[Policy]) -> Iterator[str]:

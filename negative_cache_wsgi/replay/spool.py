@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 import msgspec
 
 from .errors import ReplayError
-from .line import Line
+from .logs import Line
 
 # The page's URL, the time, the number of the kind of request, and the page's carrier.
 Row = tuple[str, int, int, str]

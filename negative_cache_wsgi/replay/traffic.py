@@ -19,7 +19,7 @@ from ..request.page import Pages
 from ..request.urls import unescape_octets
 from ..rules.clients import bypass, is_crawl
 from ..settings import Settings
-from .line import Line
+from .logs import Line
 from .spool import Row, Spool
 
 # For a log without hosts. No sitemap names it, so the guard matches by path.
@@ -53,6 +53,7 @@ class Traffic:
     def add(self, lines: list[Line]) -> None:
         times = [line.at for line in lines] + list(self.span)
         self.span = min(times), max(times)
+        lines = [line for line in lines if not line.from_edge]
         people, statuses = self._people, self._statuses
         if len(self._met) < _REMEMBERED:
             agents = {line.agent for line in lines if len(line.agent) < MAX_AGENT_LENGTH}

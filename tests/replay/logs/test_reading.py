@@ -1,6 +1,8 @@
+import bz2
 import gzip
 import json
-import tracemalloc
+import lzma
+import zipfile
 
 import pytest
 from hypothesis import given, settings
@@ -8,18 +10,21 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from negative_cache_wsgi.replay.errors import ReplayError
-from negative_cache_wsgi.replay.line import Line
-from negative_cache_wsgi.replay.logs import Logs, parse_line
-from negative_cache_wsgi.replay.times import to_ms
+from negative_cache_wsgi.replay.logs.times import to_ms
 
-from ..support.access_logs import command, logged, write_log
-
-AT = 1_767_268_800_000
-ISO = "2026-01-01T12:00:00Z"
-COMBINED = (
-    '192.0.2.1 - - [01/Jan/2026:12:00:00 +0000] "GET /hat?x=1 HTTP/1.1" 404 9 "-" "bingbot/2"'
+from ...support.access_logs import command, logged, write_log
+from .samples import (
+    AT,
+    AWS,
+    COMBINED,
+    ENVOY,
+    HAT,
+    HEROKU,
+    ISO,
+    parse_line,
+    read,
+    read_with_peak_memory,
 )
-HAT = Line(AT, "GET", "/hat?x=1", 404, "bingbot/2")
 
 RECORDS = {
     "nginx": {
@@ -76,6 +81,43 @@ RECORDS = {
         "url": {"domain": "shop.example", "path": "/hat", "query": "x=1"},
         "user_agent": {"original": "bingbot/2"},
     },
+    "fastly": {
+        "time_start": "2026-01-01T12:00:00+0000",
+        "request": "GET",
+        "host": "shop.example",
+        "url": "/hat?x=1",
+        "request_user_agent": "bingbot/2",
+        "status": "404",
+        "cache_status": "MISS",
+    },
+    "cloudfront": {
+        "date": "2026-01-01",
+        "time": "12:00:00",
+        "cs-method": "GET",
+        "cs(Host)": "d1.cloudfront.example",
+        "x-host-header": "shop.example",
+        "cs-uri-stem": "/hat",
+        "cs-uri-query": "x=1",
+        "cs(Cookie)": "-",
+        "sc-status": "404",
+        "cs(User-Agent)": "bingbot/2",
+    },
+    "envoy": {
+        "start_time": ISO,
+        "method": "GET",
+        "authority": "shop.example",
+        "path": "/hat?x=1",
+        "response_code": 404,
+        "user_agent": "bingbot/2",
+    },
+    "no-method-and-the-client-as-host": {
+        "time": "[01/Jan/2026:12:00:00 +0000]",
+        "host": "192.0.2.1",
+        "server_name": "shop.example",
+        "path": "/hat?x=1",
+        "code": "404",
+        "agent": "bingbot/2",
+    },
     "ecs-with-dots": {
         "@timestamp": ISO,
         "http.request.method": "get",
@@ -85,11 +127,6 @@ RECORDS = {
         "user_agent.original": "bingbot/2",
     },
 }
-
-
-def read(*paths):
-    logs = Logs(list(map(str, paths)))
-    return logs, [line for batch in logs.batches() for line in batch]
 
 
 @pytest.mark.parametrize(
@@ -125,6 +162,12 @@ def test_google_cloud_gives_the_whole_url():
     line = parse_line(json.dumps({"timestamp": ISO, "httpRequest": request}))
 
     assert line == replace(HAT, target=url)
+
+
+def test_a_nested_request_without_a_method_is_a_get():
+    request = {"requestUrl": "/hat?x=1", "status": 404.0, "userAgent": "bingbot/2"}
+
+    assert parse_line(json.dumps({"timestamp": ISO, "httpRequest": request})) == HAT
 
 
 def test_json_with_a_servers_own_escapes_is_read():
@@ -167,6 +210,10 @@ def test_what_is_not_a_time_is_refused(time):
     "save",
     [
         gzip.compress,
+        bz2.compress,
+        lzma.compress,
+        lambda data: bz2.compress(data[:50]) + bz2.compress(data[50:]),
+        lambda data: b"".join(b"\xef\xbb\xbf" + line for line in data.splitlines(True)),
         lambda data: gzip.compress(data[:50]) + gzip.compress(data[50:]),
         lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"),
         lambda data: b"\n" + data.replace(b"\n", b"  \n \n  "),
@@ -182,6 +229,26 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, save):
     assert (lines, logs.lines, logs.unreadable) == ([HAT, HAT], 2, 0)
 
 
+@pytest.mark.parametrize(("kind", "module"), [("gzip", gzip), ("bzip2", bz2), ("xz", lzma)])
+def test_a_broken_compressed_file_is_an_error(tmp_path, kind, module):
+    path, data = tmp_path / "access.log", module.compress(COMBINED.encode())
+
+    path.write_bytes(data[:-20])
+    with pytest.raises(ReplayError, match=f"{kind} file that is cut off"):
+        read(path)
+    path.write_bytes(data[:30] + bytes(20) + data[50:])
+    with pytest.raises(ReplayError, match=f"damaged {kind} file"):
+        read(path)
+
+
+def test_a_zip_file_is_refused_with_the_command_that_unpacks_it(tmp_path):
+    with zipfile.ZipFile(tmp_path / "logs.zip", "w") as archive:
+        archive.writestr("access.log", COMBINED)
+
+    with pytest.raises(ReplayError, match="unzip -p"):
+        read(tmp_path / "logs.zip")
+
+
 def test_a_byte_that_is_not_utf_8_is_kept(tmp_path):
     path = tmp_path / "access.log"
     path.write_bytes(COMBINED.replace("hat", "café").encode("latin-1"))
@@ -192,12 +259,7 @@ def test_a_byte_that_is_not_utf_8_is_kept(tmp_path):
 def test_an_over_long_line_is_unreadable_in_bounded_memory(tmp_path):
     path = write_log(tmp_path / "a.log", [COMBINED, f"{COMBINED} {'x' * 20_000_000}", COMBINED])
 
-    tracemalloc.start()
-    try:
-        logs, lines = read(path)
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
+    logs, lines, peak = read_with_peak_memory(path)
 
     assert (lines, logs.unreadable, logs.first_unreadable.line) == ([HAT, HAT], 1, 2)
     assert peak < 5_000_000
@@ -219,6 +281,8 @@ def test_an_empty_file_is_an_error_only_if_there_is_no_other(tmp_path):
 
 
 SOUND = [logged(0), f"shop.example:443 {logged(1)}", *map(json.dumps, RECORDS.values())]
+SOUND += [AWS, ENVOY, HEROKU, f"{ISO} stdout F {COMBINED}", json.dumps({"log": COMBINED})]
+SOUND += [json.dumps([RECORDS["caddy"]] * 2, indent=1)]
 SPLINTERS = [b'"', b"\\", b"\\x", b"[", b"]", b" ", b"%", b"\n", b"\x00", b"\x1b[2J", b"\xff", b"{"]
 
 
@@ -246,7 +310,7 @@ def test_a_mangled_log_gives_a_result_or_one_clear_line(data):
     assert result.output.replace("\n", "").isprintable()
     if result.exit_code:
         (line,) = result.output.splitlines()
-        assert any(cause in line for cause in ("is readable", "gzip file", "no lines"))
+        assert any(cause in line for cause in ("is readable", " file", "unpack", "no lines"))
     else:
         assert "Saving against risk" in result.output
 

@@ -1,9 +1,11 @@
 """What replay needs from one line of a log, and the spellings that the formats share."""
 
 import re
+from collections.abc import Callable
 
 from msgspec import Struct
 
+MAX_LINE_LENGTH = 65_536
 _ESCAPE = re.compile(r'\\(?:x([0-9A-Fa-f]{2})|(["\\]))')
 
 
@@ -15,6 +17,10 @@ class Line(Struct, array_like=True, gc=False):
     agent: str
     host: str = ""  # with the scheme before it, if the log has one
     anonymous: bool = True
+    from_edge: bool = False  # a CDN or proxy answered by itself, so the origin never saw it
+
+
+Parse = Callable[[str], Line]  # raises ValueError for a line in another format
 
 
 def split_request(request: str) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
-from ..settings import HOUR_MS, MINUTE_MS
+from ...settings import HOUR_MS, MINUTE_MS
 
 # Not strptime's %b, which follows the locale.
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -37,6 +37,8 @@ def to_ms(time: str | float) -> int:
         except msgspec.ValidationError:
             raise ValueError("not in ISO 8601") from None
         ms = _moment_ms(moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc))
+    elif time[:1] == "[":  # Apache's %t
+        return to_ms(time.strip("[]"))
     else:
         return _from_number(float(time))
     if not 0 <= ms < _LATEST_MS:

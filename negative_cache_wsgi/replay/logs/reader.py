@@ -1,0 +1,127 @@
+"""Reads log files in batches of lines, and says what it could not read."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from ...report.document import printable
+from ...report.units import count
+from ..errors import ReplayError
+from .files import blocks_of_records
+from .hosts import JOINT
+from .layout import Incomplete
+from .line import MAX_LINE_LENGTH, Line
+from .log_format import compile_log_format
+from .parser import Parser
+from .w3c import compile_fields, match_directive
+
+_SHOWN_LENGTH = 200
+_WHERE_AGENTS_ARE = (
+    "Use a log that has one: the combined log of nginx or Apache, or a CDN's. Heroku's router logs "
+    "none, so there use the app's own, such as that of gunicorn --access-logfile -."
+)
+
+
+class Unreadable(Struct):
+    file: str
+    line: int
+    text: str
+
+
+class Logs:
+    def __init__(self, paths: Sequence[str], log_formats: Sequence[str] = ()) -> None:
+        """Raises ReplayError for a `log_formats` string that cannot give a request."""
+        self._paths = paths
+        self._given = list(map(compile_log_format, log_formats))
+        self.lines = self.unreadable = 0
+        self.first_unreadable: Unreadable | None = None
+        self._from_edge = 0
+        self._without_agents: list[str] = []
+        self._joined_host = ""
+
+    def batches(self) -> Iterator[list[Line]]:
+        """None of them is empty. Raises ReplayError for a file that is not a log."""
+        for path in self._paths:
+            name = "standard input" if path == "-" else printable(path)
+            lines_before, has_agents = self.lines, False
+            for batch in self._read(path, name):
+                has_agents = has_agents or any(line.agent not in ("", "-") for line in batch)
+                self._from_edge += sum([line.from_edge for line in batch])
+                if JOINT in batch[0].host:
+                    self._joined_host = batch[0].host
+                yield batch
+            if self.lines > lines_before and not has_agents:
+                self._without_agents.append(name)
+        # One empty file is what rotation leaves, and no fault.
+        if not self.lines:
+            raise ReplayError(f"There are no lines in {', '.join(self._paths)}.")
+
+    def notes(self) -> Iterator[str]:
+        """What qualifies the figures, once every batch is read."""
+        if names := self._without_agents:
+            others = f" and {count(len(names) - 1, 'other file')}" if names[1:] else ""
+            yield (
+                f"There is no User-Agent in {names[0]}{others}, so crawlers cannot be told from "
+                f"people. {_WHERE_AGENTS_ARE}"
+            )
+        if self._from_edge:
+            yield (
+                f"A CDN or proxy answered {count(self._from_edge, 'request')} by itself. What "
+                "never reached the origin is no saving, and is left out."
+            )
+        if self._joined_host:
+            yield (
+                "Lines have several names that could be the host, so all of them keep pages apart, "
+                f"as in {self._joined_host[:_SHOWN_LENGTH]}. --log-format says which it is."
+            )
+
+    def _read(self, path: str, name: str) -> Iterator[list[Line]]:
+        parser = Parser(self._given)
+        number, any_readable, first_unreadable = 0, False, None
+        for texts in blocks_of_records(path, name):
+            batch = []
+            for number, text in enumerate(texts, number + 1):  # noqa: B020
+                try:
+                    if len(text) > MAX_LINE_LENGTH:
+                        raise ValueError("too long")
+                    batch.append(parser.parse(text))
+                except ValueError:
+                    if text.strip() and not self._obey_directive(text, parser, name):
+                        self.lines += 1
+                        self.unreadable += 1
+                        first_unreadable = first_unreadable or Unreadable(
+                            name, number, printable(text[:_SHOWN_LENGTH])
+                        )
+            if batch:
+                self.lines += len(batch)
+                any_readable = True
+                yield batch
+        if first_unreadable and not any_readable:
+            raise ReplayError(
+                f"No line of {name} is readable. {self._remedy(first_unreadable.text)} "
+                f"It starts: {first_unreadable.text}"
+            )
+        self.first_unreadable = self.first_unreadable or first_unreadable
+
+    def _obey_directive(self, text: str, parser: Parser, name: str) -> bool:
+        """Whether the line is a W3C directive."""
+        directive = match_directive(text)
+        if directive and directive[1].lower() == "fields" and not self._given:
+            try:
+                parser.expect(compile_fields(directive[2]))
+            except Incomplete as missing:
+                raise ReplayError(
+                    f"The #Fields of {name} have no {missing}. Log at least date, time, "
+                    "cs-uri-stem, sc-status and cs(User-Agent)."
+                ) from None
+        return bool(directive)
+
+    def _remedy(self, text: str) -> str:
+        if self._given:
+            return "None fits --log-format, which must be the format that wrote this file."
+        if "at=info method=" in text:
+            return f"It has no User-Agent either. {_WHERE_AGENTS_ARE}"
+        return (
+            "It must be an access log in UTF-8, with a time, a URL and a status. For a format of "
+            "your own, give nginx's log_format as --log-format."
+        )
