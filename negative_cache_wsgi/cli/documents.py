@@ -7,7 +7,7 @@ import click
 
 from ..report.document import Document
 from ..report.text import as_text
-from ..report.units import parse_duration
+from ..settings.durations import parse_duration
 from .output import print_json
 
 

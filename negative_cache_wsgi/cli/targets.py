@@ -9,8 +9,8 @@ from itertools import islice
 
 import click
 
-from ..report.units import parse_duration
 from ..rules.verdicts import REASONS
+from ..settings.durations import parse_duration
 from .loading import Source, pass_source
 from .output import json_option, print_json, refusing_bad_urls
 from .worker import run

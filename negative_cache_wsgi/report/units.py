@@ -1,30 +1,14 @@
 """Durations, shares and dates, as people write them."""
 
-import re
 from datetime import datetime, timezone
-from fractions import Fraction
 
-from ..settings import DAY_MS, HOUR_MS, MINUTE_MS
-
-_UNITS = {"d": DAY_MS, "h": HOUR_MS, "m": MINUTE_MS, "s": 1000, "ms": 1}
-_PART = r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?(ms|[dhms]) ?"
-_LONGEST_MS = 3650 * DAY_MS
-
-
-def parse_duration(text: str) -> int:
-    spelt = text.strip().lower()
-    if spelt != "0" and not re.fullmatch(f"(?:{_PART})+", spelt):
-        raise ValueError(f"{text!r} is not a duration. Write one such as 90s, 30m, 1h30m or 7d.")
-    total = int(sum(Fraction(amount) * _UNITS[unit] for amount, unit in re.findall(_PART, spelt)))
-    if total > _LONGEST_MS:
-        raise ValueError(f"{text!r} is too long. The most is {duration(_LONGEST_MS)}.")
-    return total
+from ..settings.durations import UNITS
 
 
 def duration(ms: int) -> str:
     """In the largest unit that says it exactly."""
-    unit = next(unit for unit, size in _UNITS.items() if ms % size == 0)
-    return f"{ms // _UNITS[unit]}{unit}" if ms else "0s"
+    unit = next(unit for unit, size in UNITS.items() if ms % size == 0)
+    return f"{ms // UNITS[unit]}{unit}" if ms else "0s"
 
 
 def window(fresh_ms: int, max_fresh_ms: int | None) -> str:

@@ -1,5 +1,6 @@
 """Turns the settings that a user wrote into `Settings`, or says what is wrong with them."""
 
+import contextlib
 import difflib
 import json
 import os
@@ -14,6 +15,7 @@ import msgspec
 
 from ..errors import SettingsError
 from . import Home, Reopen, Route, Schedule, Settings
+from .durations import parse_duration
 
 Section = TypeVar("Section", bound=msgspec.Struct)
 
@@ -86,15 +88,20 @@ def _convert(key: str, given: Any, hint: Any) -> Any:
     if optional and _is_unset(given):
         return None
     plain, meta = get_args(hint)
-    value = _plain_text(given)
+    value, wanted = _plain_text(given), meta.description
     if get_origin(plain) is tuple:
         value = [_plain_text(item) for item in _as_list(key, value)]
     elif plain is bool and isinstance(value, str):
         value = _WORDS.get(value.lower(), value)
+    elif key.endswith("_ms"):
+        wanted += ", or a duration such as '90m' or '30d'"
+        if isinstance(value, str):
+            with contextlib.suppress(ValueError):
+                value = parse_duration(value)
     try:
         return msgspec.convert(value, hint, strict=False)
     except msgspec.ValidationError:
-        raise bad_value(key, given, meta.description) from None
+        raise bad_value(key, given, wanted) from None
 
 
 def _is_unset(value: Any) -> bool:
