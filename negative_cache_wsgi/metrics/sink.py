@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+from collections.abc import Iterator
 from typing import Any
 
 from statsd import StatsClient
@@ -29,16 +30,13 @@ class StatsdSink:
         client = self._client
         if client is None:
             return
-        batching = (
-            client.pipeline() if hasattr(client, "pipeline") else contextlib.nullcontext(client)
-        )
-        with batching as batch:
+        rate = _sample_rate(len(gaps))
+        with _batch(client) as batch:
             for name, value in counts.items():
                 batch.incr(self._prefix + name, value)
-            rate = () if len(gaps) <= _MAX_TIMINGS else (_sample_rate(len(gaps)),)
-            name = self._prefix + GAP
+            name, sampling = self._prefix + GAP, () if rate == 1 else (rate,)
             for gap in gaps:
-                batch.timing(name, gap, *rate)
+                batch.timing(name, gap, *sampling)
 
     def try_out(self) -> str:
         self.send({}, [])
@@ -48,6 +46,32 @@ class StatsdSink:
         if self._address and self._client is not None:
             self._client.close()
             self._client = None
+
+
+class _Datadog:
+    """A Datadog client under statsd's names. Its default sample rate would thin whole totals."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def incr(self, name: str, count: int) -> None:
+        self._client.increment(name, count, sample_rate=1)
+
+    def timing(self, name: str, ms: int, rate: float = 1) -> None:
+        self._client.timing(name, ms, sample_rate=rate)
+
+
+@contextlib.contextmanager
+def _batch(client: Any) -> Iterator[Any]:
+    """Packs many lines into each datagram, where the client can."""
+    if not hasattr(client, "incr"):
+        with client:
+            yield _Datadog(client)
+    elif hasattr(client, "pipeline"):
+        with client.pipeline() as pipeline:
+            yield pipeline
+    else:
+        yield client
 
 
 def _sample_rate(timings: int) -> float:

@@ -179,8 +179,9 @@ def _statsd(key: str, value: Any) -> Any:
         return None
     if isinstance(value, str):
         return parse_address(key, value.strip(), 8125)
-    if not (hasattr(value, "incr") and hasattr(value, "timing")):
-        raise bad_value(key, value, "host:port, or a statsd client")
+    counts = hasattr(value, "incr") or (hasattr(value, "increment") and hasattr(value, "__enter__"))
+    if not (counts and hasattr(value, "timing")):
+        raise bad_value(key, value, "host:port, or a statsd client or Datadog's DogStatsd")
     return value
 
 

@@ -5,6 +5,7 @@ import random
 import re
 
 import pytest
+from datadog import DogStatsd
 
 from negative_cache_wsgi.metrics.sink import StatsdSink
 from negative_cache_wsgi.settings.loading import load_settings
@@ -31,3 +32,30 @@ def test_sampled_gaps_add_up_in_statsd_exporter(udp, gaps):
 
     assert len(lines) < 600
     assert counted_by_statsd_exporter(lines) == pytest.approx(gaps, rel=0.1)
+
+
+@pytest.fixture
+def datadog(udp):
+    client = DogStatsd(
+        *udp.getsockname(),
+        constant_tags=["env:live"],
+        default_sample_rate=0.001,
+        disable_telemetry=True,
+        origin_detection_enabled=False,
+    )
+    yield client
+    client.close_socket()
+
+
+def test_a_datadog_client_sends_every_count_with_its_own_tags(udp, datadog):
+    assert lines_sent(udp, datadog, {"origin_fetch.miss": 7}, [5000]) == [
+        "prerender.origin_fetch.miss:7|c|#env:live",
+        "prerender.prerender_ops.negative_gap:5000|ms|#env:live",
+    ]
+
+
+def test_a_datadog_client_gets_the_rate_as_a_rate(udp, datadog):
+    lines = lines_sent(udp, datadog, {}, [5] * 900)
+
+    assert set(lines) == {"prerender.prerender_ops.negative_gap:5|ms|@0.5|#env:live"}
+    assert counted_by_statsd_exporter(lines) == pytest.approx(900, rel=0.1)
