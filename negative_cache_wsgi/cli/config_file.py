@@ -1,4 +1,4 @@
-"""A cache in front of an HTTP origin, from a TOML file."""
+"""A cache in front of an HTTP origin, from a TOML file and environment variables."""
 
 import re
 import sys
@@ -9,7 +9,9 @@ from ..errors import SettingsError
 from ..middleware import NegativeCache
 from ..proxy import OriginProxy
 from ..settings import Home
+from ..settings.loading import key_name, parse_flag
 from ..wsgi.protocol import Application
+from .environment import settings_in_environment
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -20,19 +22,24 @@ else:
 _DEEP_KEY = re.compile(r"""(?:\.[\w"' \t-]+){100}""")
 
 
-def cache_from_file(path: Path, origin: str | None = None, **proxy_options: Any) -> NegativeCache:
-    """The file holds the cache's settings, and may hold `origin` and `preserve_host`."""
-    settings = _read(path)
-    in_file = settings.pop("origin", None)
-    preserve_host = settings.pop("preserve_host", False)
-    if not isinstance(preserve_host, bool):
-        raise SettingsError(f"{path}: 'preserve_host' must be true or false.")
-    origin = origin or in_file
+def cache_from_config(
+    path: Path | None, origin: str | None = None, **proxy_options: Any
+) -> NegativeCache:
+    """The cache's settings, `origin` and `preserve_host`. A variable wins over the file."""
+    variables, in_file = settings_in_environment(), _read(path) if path else {}
+    settings = {key: value for key, value in in_file.items() if key_name(key) not in variables}
+    settings.update(variables)
+    configured = settings.pop("origin", None)
+    preserve_host = parse_flag("preserve_host", settings.pop("preserve_host", False))
+    origin = origin or configured
     app: Application = _no_origin
     if origin:
         app = OriginProxy(origin, preserve_host=preserve_host, **proxy_options)
-    folder = path.absolute().parent
-    return NegativeCache(app, settings, home=Home(folder, folder, is_working_directory=False))
+    home = None
+    if path:
+        folder = path.absolute().parent
+        home = Home(folder, folder, is_working_directory=False)
+    return NegativeCache(app, settings, home=home)
 
 
 def has_origin(cache: NegativeCache) -> bool:
@@ -56,4 +63,4 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _no_origin(*_: object) -> list[bytes]:
-    raise SettingsError("The settings file names no 'origin'.")
+    raise SettingsError("The settings name no 'origin'.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import SettingsError
+from .environment import settings_in_environment
 
 if TYPE_CHECKING:
     from ..middleware import NegativeCache
@@ -32,10 +33,11 @@ class Source:
                 raise click.ClickException("Give --app or --config, not both.")
             if self.app:
                 self._cache = _cache_in(self.app)
-            elif self.config:
-                from .config_file import cache_from_file
+            # An app may read a few such variables itself. Routes show that these are all of them.
+            elif self.config or "routes" in settings_in_environment():
+                from .config_file import cache_from_config
 
-                self._cache = cache_from_file(self.config)
+                self._cache = cache_from_config(self.config)
             else:
                 raise click.ClickException(
                     "Name the app before the command, as in `negative-cache --app module:app ...`, "

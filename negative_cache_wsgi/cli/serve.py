@@ -1,58 +1,73 @@
 """`serve`: the cache in front of an HTTP origin, on waitress."""
 
+import re
 import signal
 import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import click
 
-from ..settings.loading import parse_address
+from ..settings.loading import bad_value, parse_address
+from ..wsgi.protocol import Application, Environ, StartResponse
+from .environment import PREFIX
 from .loading import Source, pass_source
 from .output import log_to_stderr
 
 
+def _option(name: str, **details: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    variable = PREFIX + name.removeprefix("--").replace("-", "_").upper()
+    return click.option(name, envvar=variable, show_envvar=True, show_default=True, **details)
+
+
 @click.command()
-@click.option("--origin", metavar="URL", help="The server to ask. Overrides the file's 'origin'.")
+@_option("--origin", metavar="URL", help="The server to ask. Overrides the file's 'origin'.")
 @click.option(
     "--config",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="The TOML file of settings.",
+    help=f"A TOML file of settings. Variables such as {PREFIX}DRY_RUN override it.",
 )
-@click.option("--bind", default="127.0.0.1:8080", show_default=True, metavar="HOST:PORT")
-@click.option(
+@_option("--bind", default="127.0.0.1:8080", metavar="HOST:PORT")
+@_option(
     "--threads",
     type=click.IntRange(min=1),
     default=32,
-    show_default=True,
     help="Requests served at once. Each render under way holds one.",
 )
-@click.option(
+@_option(
     "--timeout",
     type=click.FloatRange(min=0, min_open=True),
     default=60,
-    show_default=True,
     help="Seconds to wait for the origin.",
 )
+@_option("--health-path", metavar="PATH", help="A path to answer with 200, without the origin.")
 @pass_source
 def serve(
-    source: Source, origin: str | None, config: Path | None, bind: str, threads: int, timeout: float
+    source: Source,
+    origin: str | None,
+    config: Path | None,
+    bind: str,
+    threads: int,
+    timeout: float,
+    health_path: str | None,
 ) -> None:
     """Put the cache in front of any HTTP origin."""
     from waitress.server import create_server
 
-    from .config_file import cache_from_file, has_origin
+    from .config_file import cache_from_config, has_origin
 
-    config = config or source.config
-    if config is None:
-        raise click.ClickException("Give the settings with --config FILE, a TOML file.")
-    cache = cache_from_file(config, origin, timeout=timeout)
+    cache = cache_from_config(config or source.config, origin, timeout=timeout)
     if not has_origin(cache):
-        raise click.ClickException(f"Give --origin URL, or set 'origin' in {config}.")
+        raise click.ClickException(
+            f"Give --origin URL, set {PREFIX}ORIGIN, or set 'origin' in the file of --config."
+        )
+    app = _with_health_path(cache, health_path) if health_path else cache
     host, port = parse_address("--bind", bind, 8080)
     log_to_stderr()
     try:
         server = create_server(
-            cache,
+            app,
             host=host,
             port=port,
             threads=threads,
@@ -72,3 +87,18 @@ def serve(
         server.run()
     finally:
         cache.close()
+
+
+def _with_health_path(app: Application, path: str) -> Application:
+    """Asks neither the origin nor a store: restarting this process would mend neither."""
+    if not re.fullmatch(r"(/[A-Za-z0-9._~-]+)+/?", path):
+        raise bad_value("--health-path", path, "a plain path that is no page, such as '/healthz'")
+
+    def answer(environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
+        if environ["PATH_INFO"] != path:
+            return app(environ, start_response)
+        headers = {"Content-Type": "text/plain", "Content-Length": "3", "Cache-Control": "no-store"}
+        start_response("200 OK", list(headers.items()))
+        return [] if environ["REQUEST_METHOD"] == "HEAD" else [b"ok\n"]
+
+    return answer

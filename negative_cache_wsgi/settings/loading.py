@@ -14,7 +14,7 @@ from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 import msgspec
 
 from ..errors import SettingsError
-from . import Home, Reopen, Route, Schedule, Settings
+from . import Flag, Home, Reopen, Route, Schedule, Settings
 from .durations import parse_duration
 
 Section = TypeVar("Section", bound=msgspec.Struct)
@@ -27,6 +27,14 @@ def load_settings(given: Mapping[str, Any] | None, home: Home | None = None) -> 
     settings = _section(Settings, {} if given is None else given, "")
     _check_together(settings)
     return msgspec.structs.replace(settings, home=home or Home(Path.cwd(), Path.cwd()))
+
+
+def key_name(spelling: object) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", str(spelling)).lower()
+
+
+def parse_flag(key: str, value: object) -> bool:
+    return bool(_convert(key, value, Flag))
 
 
 def parse_address(key: str, text: str, default_port: int) -> tuple[str, int]:
@@ -69,7 +77,7 @@ def _section(kind: type[Section], given: Any, path: str) -> Section:
     hints.pop("home", None)
     values = {}
     for spelling, value in given.items():
-        name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", str(spelling)).lower()
+        name = key_name(spelling)
         if name not in hints:
             close = difflib.get_close_matches(name, hints, n=1)
             fix = f"Did you mean {close[0]!r}?" if close else f"The keys are {', '.join(hints)}."

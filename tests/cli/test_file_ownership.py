@@ -47,9 +47,9 @@ def sync_as(_, user, home):
 
 
 def hold_open(pipe, home):
-    from negative_cache_wsgi.cli.config_file import cache_from_file
+    from negative_cache_wsgi.cli.config_file import cache_from_config
 
-    cache = cache_from_file(home / "cache.toml")
+    cache = cache_from_config(home / "cache.toml")
     cache.sync_sitemaps()
     pipe.send(None)
     pipe.recv()
