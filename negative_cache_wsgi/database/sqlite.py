@@ -83,6 +83,8 @@ class SQLite:
     def lock_schema(self, connection: Connection, timeout_s: float) -> None:
         connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         self.lock_for_writing(connection, timeout_s)
+        # SQLite 3.32 lists tables from memory, until a query shows it that they have changed.
+        connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").all()
 
     def analyse(self, connection: Connection, *tables: Table) -> None:
         """Without statistics, SQLite always takes the index."""
