@@ -14,10 +14,12 @@ _ROBOTS_RULE = re.compile(
 )
 # A heading can be skipped. A line that may hold a URL cannot: its page would go unguarded.
 _MAY_HOLD_URL = re.compile(rb"https?:|^<|^[\w.-]+\.\w+(?::\d+)?/", re.IGNORECASE)
+_RECORD = re.compile(rb"(?!https?:)[\w-]+\s*:", re.IGNORECASE)
 
 
 def parse_text(chunks: Iterator[bytes]) -> Iterator[Batch]:
     is_robots = has_children = has_absolute_url = False
+    unread: bytes | None = None
     for lines in _lines(chunks):
         batch = Batch([], [])
         for line in lines:
@@ -30,15 +32,23 @@ def parse_text(chunks: Iterator[bytes]) -> Iterator[Batch]:
                     has_children = True
                     batch.children.append(child)
             elif not (is_robots or line.startswith(b"#")) and _MAY_HOLD_URL.search(line):
-                raise SitemapError(
-                    "is neither XML nor text with one full URL on each line: "
-                    f"it has the line {excerpt(line)}"
-                )
+                # A robots.txt may start with a record of its own, such as "License: https://...".
+                if not _RECORD.match(line):
+                    raise _bad_line(line)
+                unread = unread or line
         yield batch
+    if unread and not is_robots:
+        raise _bad_line(unread)
     if is_robots and not has_children:
         raise SitemapError("is a robots.txt with no Sitemap line; add one, or name the sitemap")
     if not is_robots and not has_absolute_url:
         raise SitemapError("is not a sitemap: it has no http(s) URL in it")
+
+
+def _bad_line(line: bytes) -> SitemapError:
+    return SitemapError(
+        f"is neither XML nor text with one full URL on each line: it has the line {excerpt(line)}"
+    )
 
 
 def _lines(chunks: Iterator[bytes]) -> Iterator[Iterator[bytes]]:

@@ -1,5 +1,6 @@
 """A file's content as a stream of small chunks: out of its gzip layers, and within a limit."""
 
+import re
 import zlib
 from collections.abc import Iterator
 from functools import partial
@@ -12,6 +13,7 @@ CHUNK_BYTES = 32 * 1024
 MAX_GZIP_LAYERS = 3
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_NOT_TEXT = re.compile(rb"[\x01-\x08\x0e-\x1f]")
 _GZIP_FORMAT = 16 + zlib.MAX_WBITS
 
 
@@ -60,9 +62,11 @@ def _gunzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
         for data in chunks:
             while data:
                 if member.eof:
-                    # Scripts that print a gzip often print a newline after it.
                     if not (data := data.lstrip(b"\0\t\n\r ")):
                         break
+                    if data[0] != _GZIP_MAGIC[0]:
+                        _skip_text(chain([data], chunks))
+                        return
                     member = zlib.decompressobj(_GZIP_FORMAT)
                 yield member.decompress(data, CHUNK_BYTES)
                 data = member.unused_data if member.eof else member.unconsumed_tail
@@ -70,3 +74,9 @@ def _gunzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
         raise SitemapError("is a damaged gzip file") from error
     if not member.eof:
         raise SitemapError("is a gzip file that was cut off")
+
+
+def _skip_text(chunks: Iterator[bytes]) -> None:
+    """Scripts and page caches print comments after a gzip. Anything else may have held URLs."""
+    if any(map(_NOT_TEXT.search, chunks)):
+        raise zlib.error

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from xml.etree.ElementTree import Element
 
 from ..errors import SitemapError
+from .ampersands import with_ampersands_escaped
 from .batch import Batch
 from .xml_stream import HTML_PAGE, XmlStream, local_name
 
@@ -14,17 +15,21 @@ _BETWEEN_URLS = re.compile(
     rb"lastmod>[-+:.0-9TZ ]*</lastmod|changefreq>[A-Za-z]*</changefreq|priority>[.0-9]*</priority"
     rb")>\s*){0,3}</url>\s*<url>\s*<loc>"
 )
+_SITEMAP_NAME = re.compile(r"(?i)(?:sitemap[^?#]{0,200}\.xml|\.xml\.gz)(?:\?|\Z)")
 
 
 def parse_xml(chunks: Iterator[bytes], encoding: str | None) -> Iterator[Batch]:
     """Read a document in the given encoding, or else in the one that it declares."""
     stream = XmlStream(encoding, _check_root)
-    has_content = has_urls = False
-    for part in stream.parts(map(_condensed, chunks)):
+    has_content = has_urls = has_strays = False
+    for part in stream.parts(map(_condensed, with_ampersands_escaped(chunks))):
         batch = _READERS[part.tag](stream, part) if len(part) else Batch([], [])
         has_content = has_content or len(part) > 0 or bool(_own_texts([part]))
-        has_urls = has_urls or any(batch)
+        has_urls = has_urls or bool(batch.pages or batch.children)
+        has_strays = has_strays or bool(batch.strays)
         yield batch
+    if has_strays and not has_urls:
+        raise SitemapError("is a <urlset> that names only sitemaps; make it a <sitemapindex>")
     if has_content and not has_urls and part.tag in _RECORDS:
         raise SitemapError(f"has content, but no URL in a <{_RECORDS[part.tag]}>'s <loc>")
 
@@ -47,10 +52,13 @@ def _check_root(name: str) -> None:
 
 
 def _read_urlset(stream: XmlStream, part: Element) -> Batch:
+    strays = [url for each in stream.find(part, "sitemap") for url in _own_texts(each.iter())[:1]]
     for other in stream.find(part, "image", "video", "sitemap"):
         other[:] = [child for child in other if local_name(child.tag) == "url"]
     alternates = _alternates(stream.find(part, "link"))
-    return Batch(_locations(stream, part) + alternates, [])
+    pages = _locations(stream, part)
+    strays += [url for url in pages if ".xml" in url and _SITEMAP_NAME.search(url)]
+    return Batch(pages + alternates, [], tuple(strays))
 
 
 def _read_index(stream: XmlStream, part: Element) -> Batch:

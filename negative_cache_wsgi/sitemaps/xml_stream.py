@@ -87,7 +87,8 @@ class XmlStream:
                 raise SitemapError("is XML that was cut off before its end") from error
             # Expat's line numbers are no use: space was removed before it saw the chunk.
             at = max(self._parser.ErrorByteIndex - self._fed_bytes, 0)
-            near = excerpt(chunk[max(at - 60, 0) : at + 20])
+            # From the start of a tag: from the middle of a URL, a secret could not be told.
+            near = excerpt(chunk[max(chunk.rfind(b"<", 0, max(at - 20, 0)), 0) :])
             raise SitemapError(
                 f"is not well-formed XML: {expat.ErrorString(error.code)} near {near}"
             ) from error

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from negative_cache_wsgi.errors import SitemapError
 from negative_cache_wsgi.sitemaps.parse import MAX_BYTES, parse
+from negative_cache_wsgi.sitemaps.unpack import CHUNK_BYTES
 
 REAL = Path(__file__).parents[3] / "shared" / "data" / "sitemaps"
 EXPECTED = json.loads((REAL / "expected.json").read_text("utf-8")) if REAL.is_dir() else {}
@@ -62,6 +63,10 @@ SAME_TWO_PAGES = {
     "gzip": gzip.compress(XML.encode()),
     "gzip twice": gzip.compress(gzip.compress(XML.encode())),
     "gzip and a newline": gzip.compress(XML.encode()) + b"\n",
+    "gzip and a comment": gzip.compress(XML.encode()) + b"\n<!-- cached -->\n" * 4000,
+    "bare ampersand": XML.replace("&amp;", "&"),
+    "html entity": XML.replace("é", "&eacute;&nbsp;"),
+    "ampersand in CDATA": f"<urlset><url><![CDATA[{HAT}]]></url><url>{CAFE}</url></urlset>",
     "gzip in members": gzip.compress(XML[:90].encode()) + gzip.compress(XML[90:].encode()),
     "undeclared prefix": XML.replace("<", "<s:").replace("<s:/", "</s:"),
     "capitals": XML.replace("url", "URL").replace("loc", "Loc"),
@@ -129,6 +134,23 @@ def test_robots_txt_names_children():
     assert read(content) == ([], ["https://shop.example/a.xml", "/b.xml"])
 
 
+@pytest.mark.parametrize("first", ["License: https://a.example/terms.xml", "Content-Signal: a=b"])
+def test_robots_txt_may_start_with_an_unknown_record(first):
+    assert read(f"{first}\n{ROBOTS}") == ([], ["https://shop.example/a.xml"])
+
+
+def test_ampersands_are_read_the_same_wherever_a_chunk_ends():
+    records = (
+        "<!-- <![CDATA[ > --><url>/a?b&copy=1&amp;c&#38;&eacute;&no;&#</url>"
+        "<url><![CDATA[/d?>&amp;&eacute;<!--]]>&e</url>"
+    )
+
+    for inside in range(len(records)):
+        padding = " " * (CHUNK_BYTES - len("<urlset>") - inside)
+        pages, _ = read(f"<urlset>{padding}{records}</urlset>")
+        assert pages == ["/a?b&copy=1&c&é&no;&#", "/d?>&amp;&eacute;<!--&e"]
+
+
 def test_a_text_sitemap_passes_on_paths_and_spaces():
     assert read(f"/a b\n{HAT}") == (["/a b", HAT], [])
 
@@ -142,7 +164,10 @@ REFUSED = {
     "sloppy html": ("<html lang=en>", "is an HTML page"),
     "php warning": (f"<br />\n<b>Warning</b>{XML}", "is an HTML page"),
     "other xml": ("<Error><Code>AccessDenied</Code></Error>", "root <error>"),
-    "bare ampersand": (XML.replace("&amp;", "&"), "not well-formed XML.*size=1&colour"),
+    "unclosed tag": (XML.replace("</loc>", "", 1), "not well-formed XML.*/hat"),
+    "only sitemaps": ("<urlset><sitemap><loc>/a.xml</loc></sitemap></urlset>", "<sitemapindex>"),
+    "labelled url": (f"Home: {CAFE}\n{TEXT}", "line .*shop.example/café"),
+    "damaged gzip member": (gzip.compress(TEXT.encode()) + gzip.compress(b"/a")[1:], "damaged"),
     "markup in a loc": (XML.replace("hat", "<b>hat</b>"), "markup inside a URL"),
     "two documents": (XML + XML, "not well-formed XML"),
     "no locs": ("<urlset><url><href>/a</href></url></urlset>", "no URL in a <url>'s <loc>"),
@@ -193,6 +218,7 @@ def test_entities_are_never_expanded(entity, encoding):
     "content",
     [
         '"https://ann:hunter2@shop.example/"',
+        "<urlset><url><loc>https://shop.example/?token=" + "hunter2" * 30 + "</url>",
         "<sitemapindex>https://ann:hunter2& and much more besides@shop.example/",
     ],
 )
