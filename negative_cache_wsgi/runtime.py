@@ -59,7 +59,7 @@ class Runtime:
         self.database = database = Database(settings, backend)
         self.counters = Counters(settings, database, now)
         self.metrics = metrics = Metrics(StatsdSink(settings), self.counters)
-        self.guard = Guard(settings, routes, database)
+        self.guard = Guard(settings, routes, database, now)
         servers = servers_for(settings, database)
         self.nodes = Nodes(servers, settings.namespace, database.request_timeout_s)
         self.records = Records(self.nodes, windows.keep_record_s(settings))

@@ -1,5 +1,7 @@
 """`sitemaps sync`."""
 
+import dataclasses
+
 import click
 
 from .loading import Source, pass_source
@@ -12,16 +14,20 @@ def sitemaps() -> None:
 
 
 @sitemaps.command()
+@click.option("--accept", is_flag=True, help="Unlist what has gone, even if that is most URLs.")
 @json_option
 @pass_source
-def sync(source: Source, as_json: bool) -> None:
+def sync(source: Source, accept: bool, as_json: bool) -> None:
     """Walk the sitemaps now."""
     if source.load().settings.sitemaps is None:
         raise click.ClickException("'sitemaps' is not set, so there is nothing to walk.")
     cache = source.load_with_database(may_create=True)
     with progress_line() as show:
-        report = cache.sync_sitemaps(lambda so_far: show(str(so_far)))
+        report = cache.runtime.walker.walk_now(lambda so_far: show(str(so_far)), accept)
     if as_json:
-        print_json({"files": report.files, "changed": report.changed, "urls": report.urls})
+        counts = {"files": report.files, "changed": report.changed, "urls": report.urls}
+        held = report.held and dataclasses.asdict(report.held)
+        print_json({**counts, "held": held, "warnings": report.warnings})
     else:
-        click.echo(report)
+        for line in filter(None, (report, report.held, *report.warnings)):
+            click.echo(line)

@@ -7,6 +7,7 @@ from typing import Any
 
 import xxhash
 from sqlalchemy import (
+    BigInteger,
     ClauseElement,
     ColumnElement,
     Connection,
@@ -23,10 +24,15 @@ from ..support.background import call_within
 from . import migrations, schema
 from .backend import Backend
 from .forks import holding_off_forks
+from .scrub import scrub_if_due
 
 PATIENCE_S = 15.0
 # Opening may create the schema, or shake hands over TLS.
 _TIMEOUTS_TO_OPEN = 3
+_CLOCKS = {
+    "postgresql": "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)",
+    "sqlite": "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)",
+}
 
 
 def number(value: int) -> ColumnElement[int]:
@@ -53,6 +59,8 @@ class Database:
             hide_parameters=True,
         )
         self.driver_error: type[Exception] = self._engine.dialect.loaded_dbapi.Error
+        # The time in milliseconds, on which every host of a fleet agrees.
+        self.clock = literal_column(_CLOCKS[self._engine.dialect.name], BigInteger)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -119,6 +127,8 @@ class Database:
             finally:
                 self._preparing.release()
         connection.commit()
+        if self.backend.path:
+            scrub_if_due(connection, self.clock)
         connection.info["prepared"] = True
 
     def _is_ready(self, connection: Connection) -> bool:

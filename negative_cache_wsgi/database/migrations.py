@@ -15,8 +15,38 @@ from ..support.background import log
 from . import schema
 from .backend import Backend
 
+
+def _to_schema_2(connection: Connection) -> None:
+    """Adds the state of held unlistings and unfinished walks, and removes stored passwords."""
+    run = connection.exec_driver_sql
+    zero, flag = "BIGINT NOT NULL DEFAULT 0", "BOOLEAN NOT NULL DEFAULT false"
+    walks = ("refreshed_at", "takeovers", "resume_from", "false_starts", "swept_in")
+    added = {
+        "schema": {"scrub_at": "BIGINT"},
+        "sites": {**dict.fromkeys((*walks, "held_urls", "held_since"), zero), "second_look": flag},
+        "sitemap_files": {"checked_in": zero, "checked_at": zero, "warning": "TEXT"},
+        "hosts": {"is_local": flag},
+        "listings": {"added_in": zero, "missed_at": "BIGINT"},
+    }
+    # In the order in which running workers lock the tables, so that none deadlocks with this.
+    for table, columns in added.items():
+        for name, kind in columns.items():
+            run(f"ALTER TABLE negative_cache_{table} ADD COLUMN {name} {kind}")
+    # Ends a walk of the earlier release, and has every file read again under the new rules.
+    run("UPDATE negative_cache_sites SET loaded = 0, attempted = 0, lease_token = 0")
+    files = "negative_cache_sitemap_files"
+    # Under its new name, a worker of the earlier release cannot fill it again.
+    run(f"ALTER TABLE {files} RENAME COLUMN children TO child_files")
+    run(f"UPDATE {files} SET child_files = '[]', digest = NULL, keyed_for = 0")
+    if connection.dialect.name == "postgresql":
+        # Writes the table anew, without the old versions of its rows.
+        run(f"ALTER TABLE {files} ALTER COLUMN child_files TYPE TEXT USING '[]'")
+    else:
+        run("UPDATE negative_cache_schema SET scrub_at = 0")
+
+
 # The first takes schema 1 to schema 2, and so on.
-STEPS: list[Callable[[Connection], None]] = []
+STEPS: list[Callable[[Connection], None]] = [_to_schema_2]
 
 # A step that is given up for being slow would be started again, and be as slow.
 _PATIENCE_S = 3600.0
@@ -47,6 +77,8 @@ def stored_version(connection: Connection, backend: Backend) -> int:
 def migrate(connection: Connection, backend: Backend, timeout_s: float) -> None:
     """Creates or upgrades the tables in one transaction, which the caller commits."""
     is_old = 0 < stored_version(connection, backend) < latest_version()
+    # PostgreSQL keeps a table that was read locked, and the worker that goes first may alter it.
+    connection.rollback()
     with _patience(connection, _PATIENCE_S if is_old else timeout_s):
         backend.lock_schema(connection, timeout_s)
         # Another worker may have done it while this one waited for the lock.

@@ -28,7 +28,16 @@ def _zero(name: str) -> Column[int]:
     return Column(name, BigInteger, nullable=False, server_default=text("0"))
 
 
-versions = Table("negative_cache_schema", metadata, Column("version", Integer, nullable=False))
+def _flag(name: str) -> Column[bool]:
+    return Column(name, Boolean, nullable=False, server_default=text("false"))
+
+
+versions = Table(
+    "negative_cache_schema",
+    metadata,
+    Column("version", Integer, nullable=False),
+    Column("scrub_at", BigInteger),  # when to wipe what a migration deleted; null once that is done
+)
 
 sites = Table(
     "negative_cache_sites",
@@ -40,7 +49,15 @@ sites = Table(
     _zero("failed_walks"),  # in a row
     _zero("walked_at"),
     _zero("lease_token"),
-    _zero("lease_until"),
+    _zero("lease_until"),  # by the database's clock; with no token, when the last lease ended
+    _zero("refreshed_at"),  # when every file was last known to be as the listing has it
+    _zero("takeovers"),  # walks in a row whose fingerprint was not that of the walk before
+    _zero("resume_from"),  # the first walk of a look at the files that is not finished
+    _flag("second_look"),
+    _zero("false_starts"),  # walks in a row that have saved no file
+    _zero("swept_in"),  # the last walk that unlisted what it missed
+    _zero("held_urls"),
+    _zero("held_since"),
 )
 
 sitemap_files = Table(
@@ -52,11 +69,14 @@ sitemap_files = Table(
     Column("etag", Text),
     Column("modified", Text),
     Column("digest", Text),  # null while the listing is not that of one whole reading
-    Column("children", Text, nullable=False, server_default="[]"),
+    Column("child_files", Text, nullable=False, server_default="[]"),  # JSON
     _zero("keyed_for"),  # fingerprint of the ignore_params that it was read under
     _zero("pages"),
     _zero("read_in"),  # the last walk that read it whole
     _zero("swept_in"),  # equals read_in once the URLs that left it are unlisted
+    _zero("checked_in"),  # the last walk that read it, or found it unchanged
+    _zero("checked_at"),
+    Column("warning", Text),
 )
 
 hosts = Table(
@@ -66,6 +86,7 @@ hosts = Table(
     Column("host_key", BigInteger, primary_key=True),
     Column("file_id", BigInteger, primary_key=True),
     _zero("walk"),
+    _flag("is_local"),  # its URLs guard their paths on every host
     Index("negative_cache_hosts_file", "file_id"),
     sqlite_with_rowid=False,
 )
@@ -84,7 +105,7 @@ targets = Table(
     Column("verdict_at", BigInteger),
     _zero("strikes"),
     _zero("errors"),  # in a row
-    Column("reopened", Boolean, nullable=False, server_default=text("false")),
+    _flag("reopened"),
     Column("reopened_at", BigInteger),
     Column("left_at", BigInteger),  # when its last sitemap stopped listing it
     _zero("lease_token"),
@@ -113,6 +134,8 @@ listings = Table(
     Column("target_id", BigInteger, primary_key=True),
     Column("file_id", BigInteger, primary_key=True),
     _zero("walk"),  # the last one that found the URL in the file
+    _zero("added_in"),  # the first one
+    Column("missed_at", BigInteger),  # since when its unlisting has been held back
     Index("negative_cache_listings_file", "file_id"),
     sqlite_with_rowid=False,
 )

@@ -16,6 +16,8 @@ from .variants import Variants
 _URL_IN_PATH = re.compile(r"(?is)(.*?/)(https?)(?::|%3A)(?:/|%2F){1,2}")
 # What `of_url` would discard: a fragment, outer white space, a user and password.
 _READ_OTHERWISE = re.compile(r"#|^\s|\s\Z|^[^/]*//[^/?]*@")
+# Rendertron's options. It takes them from the query that follows the page's URL.
+SERVICE_PARAMS = ("mobile", "refreshCache", "timezoneId", "wc-inject-shadydom")
 
 
 class Page(Struct, gc=False):
@@ -32,6 +34,8 @@ class Page(Struct, gc=False):
     # The origin sees something that the URL here leaves out: an ignored parameter, or another
     # spelling of an escape. Its 404 then says nothing about the plain URL.
     altered: bool = False
+    # Other paths and queries that a prerender service may take the request for.
+    readings: tuple[str, ...] = ()
 
     @property
     def url(self) -> str:
@@ -87,6 +91,7 @@ class Pages:
         if self._page_url == "path":
             # Sent as it is, a page's own %3F or %25 reads as the sender's.
             resources |= {self._in_path(f"/{page.origin}{p}", query)[0].resource for p in paths}
+        resources |= urls.hashbang_spellings(page.resource)
         authority = page.origin.partition("://")[2]
         origins = {f"http://{authority}", f"https://{authority}"}
         if page.origin == f"https://{page.host}":
@@ -133,17 +138,28 @@ class Pages:
             raise ValueError("no URL in the path")
         rest = path[match.end() :]
         # Senders that escape the URL escape all of it once; the others send it as it is.
-        escaped = "%" in match[0][len(match[1]) :] or "%3F" in rest or "%25" in rest
+        wholly_escaped = "%" in match[0][len(match[1]) :]
+        escaped = wholly_escaped or "%3F" in rest or "%25" in rest
         inner = urls.normalise_escapes(urls.unescape_octets(rest)) if escaped else rest
-        if query:
-            inner += ("&" if "?" in inner else "?") + query
-        page = self.of_url(f"{match[2]}://{inner}")
+
+        def with_query(params: str) -> Page:
+            mark = "&" if "?" in inner else "?"
+            return self.of_url(f"{match[2]}://{inner}{mark + params if params else ''}")
+
+        # A sender that escapes the whole URL escapes its query too, so what follows is an option.
+        own = "" if wholly_escaped else without_params(query, SERVICE_PARAMS)
+        page, options = with_query(own), ""
+        if own != query:
+            page.readings = (with_query(query).resource,)
+            # All of the query, since an option's place in it may count.
+            options = "?" + without_params(query, page.route.ignore_params)
+            page.altered |= options != "?" + query
+        if own and "?" in inner:
+            page.readings += (with_query("").resource,)
         sent_path, escaped_query, _ = rest.partition("%3F")
         # Without an escape, the path was sent as the page has it.
-        return (
-            page,
-            f"{match[0]}{sent_path if '%' in sent_path or not sent_path else '/'}{escaped_query}",
-        )
+        spelling = sent_path if "%" in sent_path or not sent_path else "/"
+        return page, f"{match[0]}{spelling}{escaped_query}{options}"
 
     def _in_query(self, path: str, query: str) -> tuple[Page, str]:
         name = str(self._page_url).removeprefix("query:") + "="

@@ -18,11 +18,14 @@ _PATH_MARKS = "/:@!$&'()*+,;=[]"
 _LITERAL = re.escape(_UNRESERVED + _PATH_MARKS)
 is_plain_path = re.compile(f"/[{_LITERAL}]*").fullmatch
 _NOT_LITERAL = re.compile(f"%[0-9A-Fa-f]{{2}}|[^{_LITERAL}?]")
-_ABSOLUTE = re.compile(r"(?is)(https?)://(?:[^/?#]*@)?([^/?#]*)([^#]*)")
+_ABSOLUTE = re.compile(r"(?is)(https?)://(?:[^/?#]*@)?([^/?#]*)([^#]*)(?:#!(.*))?")
 _AUTHORITY = re.compile(r"([a-z0-9_.-]{1,253}|\[[0-9a-f:.]{2,45}\])(?::([0-9]{0,5}))?")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _EMBEDDED = re.compile(r"(?i)(?=(https?):/+(.*))", re.DOTALL)
 _MAX_ESCAPE_DEPTH = 8
+# Crawlers ask for "/shop#!/hat" as "/shop?_escaped_fragment_=/hat".
+_FRAGMENT_PARAM = re.compile(r"[?&]_escaped_fragment_=([^&]*)\Z")
+_ESCAPED_HASHBANG = re.compile("%23(?:!|%21)")
 
 
 @lru_cache(maxsize=1024)
@@ -72,7 +75,9 @@ def split_url(url: str) -> tuple[str, str, str]:
     """The narrow form of an absolute URL, as its origin, its host, and its path and query."""
     match = _ABSOLUTE.match(url.strip()) if isinstance(url, str) else None
     if match:
-        scheme, authority, rest = match.groups()
+        scheme, authority, rest, hashbang = match.groups()
+        if hashbang is not None:
+            rest = _with_fragment_param(rest, hashbang)
         if not authority.isascii() and len(authority) < MAX_AUTHORITY_LENGTH:
             authority = _to_punycode(authority)
         where = origin_and_host(scheme, authority[:MAX_AUTHORITY_LENGTH])
@@ -84,6 +89,30 @@ def split_url(url: str) -> tuple[str, str, str]:
         if where:
             return where[0], where[1], rest
     raise ValueError(f"{url!r} is not an absolute http(s) URL, such as 'https://shop.example/hat'.")
+
+
+def _with_fragment_param(resource: str, fragment: str, safe: str = "/:@!$'()*,;=?") -> str:
+    return f"{resource}{'&' if '?' in resource else '?'}_escaped_fragment_={quote(fragment, safe)}"
+
+
+def hashbang_reading(resource: str) -> str | None:
+    """The page that a path and query mean if a sender has escaped their "#!"."""
+    before, *fragment = _ESCAPED_HASHBANG.split(resource, maxsplit=1)
+    return _with_fragment_param(before, *fragment) if fragment else None
+
+
+def hashbang_spellings(resource: str) -> set[str]:
+    """The ways in which crawlers and senders ask for a "#!" page. Empty for any other page."""
+    found = _FRAGMENT_PARAM.search(resource)
+    if found is None:
+        return set()
+    before, fragment = resource[: found.start()], unquote(found[1])
+    return {
+        _with_fragment_param(before, fragment),
+        _with_fragment_param(before, fragment, safe=""),
+        _with_fragment_param(before, fragment, safe="!"),
+        before + normalise_escapes(f"#!{fragment}".encode().decode("latin-1")),
+    }
 
 
 def _to_punycode(authority: str) -> str:
@@ -142,8 +171,3 @@ def embedded_urls(resource: str) -> Iterator[str]:
         for match in _EMBEDDED.finditer(text):
             # A "#" or a space here was escaped, so it is part of the page's path or query.
             yield f"{match[1]}://{quote(match[2], safe=_PATH_MARKS + '?%')}"
-
-
-def redact(location: str) -> str:
-    """A URL without its user and password, for messages."""
-    return re.sub(r"(?<=://)[^/?#]*@", "", location, count=1)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
@@ -15,6 +17,7 @@ from urllib.parse import urlsplit
 import xxhash
 
 from ..errors import SitemapError
+from ..support.redaction import redact
 from .parse import MAX_BYTES
 from .unpack import CHUNK_BYTES, check_size, limited, read_chunks, unpacked
 
@@ -30,6 +33,14 @@ _URL_SCHEME = re.compile(r"([a-z][a-z0-9+.-]+):/", re.IGNORECASE)
 
 class Missing(SitemapError):
     """The server answered 404 or 410, or the local file does not exist."""
+
+
+class Refused(SitemapError):
+    """The server answered 401 or 403."""
+
+
+_FAULTS = {401: Refused, 403: Refused, 404: Missing, 410: Missing}
+_fetching = ContextVar("fetching", default=False)
 
 
 class Download(NamedTuple):
@@ -59,6 +70,8 @@ class Fetcher:
 
         from .deadline import DeadlineAdapter
 
+        for name in ("urllib3.connection", "urllib3.connectionpool"):
+            logging.getLogger(name).addFilter(_is_not_about_a_sitemap)
         self._base_dir = base_dir
         self._timeouts = (connect_timeout, read_timeout)
         self._deadline = deadline
@@ -103,10 +116,12 @@ class Fetcher:
             check_size(status.st_size, self._max_bytes)
             with path.open("rb") as source:
                 digest = self._save(read_chunks(source), file)
-        except (FileNotFoundError, NotADirectoryError) as error:
-            raise Missing(f"does not exist (looked for {path})") from error
+        except (FileNotFoundError, NotADirectoryError):
+            # Not chained: a mistyped URL ends up here, with any password in it.
+            shown = (self._base_dir / redact(location)).absolute()
+            raise Missing(f"does not exist (looked for {shown})") from None
         except OSError as error:
-            raise SitemapError(f"could not be read: {error.strerror}") from error
+            raise SitemapError(f"could not be read: {error.strerror}") from None
         except ValueError as error:
             raise SitemapError("is not a valid path") from error
         return Download(file, digest, None, None, path.as_uri())
@@ -118,6 +133,7 @@ class Fetcher:
 
         validators = {"If-None-Match": etag, "If-Modified-Since": modified}
         headers = {name: value for name, value in validators.items() if value}
+        fetching = _fetching.set(True)
         try:
             with (
                 self._adapter.deadline(self._deadline),
@@ -126,12 +142,14 @@ class Fetcher:
                 if got.status_code == 304 and any(name in got.request.headers for name in headers):
                     return None
                 if got.status_code != 200:
-                    fault = Missing if got.status_code in (404, 410) else SitemapError
+                    fault = _FAULTS.get(got.status_code, SitemapError)
                     raise fault(f"answered {got.status_code}")
                 digest = self._save(self._body(got), file)
         except (OSError, HTTPError, ValueError) as error:
             # Not chained: the libraries' own messages quote the URL, with any password in it.
             raise SitemapError(_describe(error)) from None
+        finally:
+            _fetching.reset(fetching)
         return Download(file, digest, got.headers.get("ETag"), _settled_date(got), got.url)
 
     def _body(self, response: Response) -> Iterator[bytes]:
@@ -149,6 +167,11 @@ class Fetcher:
             file.write(chunk)
         file.seek(0)
         return digest.hexdigest()
+
+
+def _is_not_about_a_sitemap(_: logging.LogRecord) -> bool:
+    """urllib3 logs each URL with its query, and the headers that it cannot read."""
+    return not _fetching.get()
 
 
 def _path_of(file_url: str) -> str:

@@ -1,22 +1,24 @@
 """Says whether a sitemap lists the page that a request may mean."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, exists, select, union_all
+from sqlalchemy import bindparam, exists, or_, select, union_all
 
 from ..database.access import Database, number
 from ..database.keys import path_key, short_key
 from ..database.schema import hosts, is_listed, sites, targets
 from ..errors import StoreError
 from ..request import urls
-from ..request.page import Page
+from ..request.page import SERVICE_PARAMS, Page
 from ..request.routes import Routes, without_params
 from ..rules.decisions import GuardSays
 from ..settings import Settings
 from ..support.pool import Pool
 from .fingerprint import index_fingerprint
+from .hosts import www_twin
+from .schedule import oldest_trusted
 
 _MAX_READINGS = 32
 _NO_MATCH, _PATH_MATCHES, _NOT_LOADED = range(3)
@@ -30,23 +32,39 @@ class _Cursor:
 
 
 class Guard:
-    def __init__(self, settings: Settings, routes: Routes, database: Database) -> None:
-        self._routes, self._site = routes, database.site
+    def __init__(
+        self, settings: Settings, routes: Routes, database: Database, now: Callable[[], int]
+    ) -> None:
+        self._settings, self._routes, self._site, self._now = settings, routes, database.site, now
         self._any_target = settings.skip_targets == "any"
         site = number(database.site)
         on_path = exists(targets.c.id).where(targets.c.path_key == bindparam("path"))
-        on_host = on_path.where(targets.c.host_key == bindparam("host"))
-        named = exists().where(hosts.c.site == site, hosts.c.host_key == bindparam("host"))
+        is_current = exists().where(
+            sites.c.id == site,
+            sites.c.loaded == number(index_fingerprint(settings)),
+            sites.c.refreshed_at >= bindparam("oldest"),
+        )
         guarded = on_path if self._any_target else on_path.where(is_listed)
-        obstacles: list[tuple[ColumnElement[bool], Any]] = [(guarded, number(_PATH_MATCHES))]
-        if settings.sitemaps:
-            loaded = sites.c.id == site, sites.c.loaded == number(index_fingerprint(settings))
-            obstacles.insert(0, (~exists().where(*loaded), number(_NOT_LOADED)))
         # The one indexed read that clears an ordinary URL, by giving no row.
-        rows = union_all(*(select(found).where(condition) for condition, found in obstacles))
-        self._probe_sql = database.sql(rows, "path")
+        probe: Any = select(number(_PATH_MATCHES)).where(guarded)
+        if settings.sitemaps:
+            probe = union_all(probe, select(number(_NOT_LOADED)).where(~is_current))
+            self._probe_sql = database.sql(probe, "path", "oldest")
+        else:
+            self._probe_sql = database.sql(probe, "path")
+        any_host = exists().where(hosts.c.site == site)
+        named = any_host.where(hosts.c.host_key == bindparam("host"), ~hosts.c.is_local)
+        on_host = on_path.where(
+            or_(
+                targets.c.host_key == bindparam("host"),
+                targets.c.host_key == bindparam("twin"),
+                any_host.where(hosts.c.host_key == targets.c.host_key, hosts.c.is_local).correlate(
+                    targets
+                ),
+            )
+        )
         details = select(named, on_path.where(is_listed), on_host.where(is_listed), on_host)
-        self._details_sql = database.sql(details, "host", "path", "path", "host", "path", "host")
+        self._details_sql = database.sql(details, "host", "path", *("path", "host", "twin") * 2)
         self.pool = Pool(
             f"the guard's read of {database.backend.name}",
             lambda: _Cursor(database.connect_for_requests()),
@@ -84,36 +102,44 @@ class Guard:
         readings = list(islice(_other_readings(page), _MAX_READINGS + 1))
         if len(readings) > _MAX_READINGS:
             return "error"
-        for host, resource in set(readings) - {(page.host, page.resource)}:
+        for host, resource in set(readings):
             path, _, query = resource.partition("?")
             bare = urls.join_query(path, without_params(query, page.route.ignore_params))
-            for spelling in {resource, bare}:
+            for spelling in {resource, bare, urls.hashbang_reading(resource) or bare}:
+                if (host, spelling) == (page.host, page.resource):
+                    continue
                 if (says := self._check(page, host, spelling)) != "clear":
                     return says
         return "clear"
 
     def _probe(self, cursor: _Cursor, key: int) -> int:
-        rows = cursor.execute(self._probe_sql, (key,)).fetchall()
+        settings = self._settings
+        values = (key, oldest_trusted(settings, self._now())) if settings.sitemaps else (key,)
+        rows = cursor.execute(self._probe_sql, values).fetchall()
         return max(rows)[0] if rows else _NO_MATCH
 
     def _details(self, cursor: _Cursor, place: tuple[int, str]) -> Any:
-        path, host = place[0], short_key(place[1])
-        (row,) = cursor.execute(self._details_sql, (host, path, path, host, path, host))
+        path, host, twin = place[0], short_key(place[1]), short_key(www_twin(place[1]))
+        (row,) = cursor.execute(self._details_sql, (host, path, *(path, host, twin) * 2))
         return row
 
 
 def _may_have_other_readings(page: Page) -> bool:
-    """Each takes a ":" or a "?", however it is escaped, or a path that a proxy has changed."""
+    """Each takes a ":", "?" or "#", however it is escaped, or a path that a proxy has changed."""
     resource, sender = page.resource, page.sender
-    if ":" in resource or "%3" in resource or "%25" in resource or page.carrier[:1] == "/":
+    if ":" in resource or "%3" in resource or "%25" in resource or "%23" in resource:
         return True
-    return bool(sender.forwarded_prefix or sender.original_urls)
+    rewritten = page.carrier[:1] == "/" or sender.forwarded_prefix or sender.original_urls
+    return bool(rewritten or page.readings)
 
 
 def _other_readings(page: Page) -> Iterator[tuple[str, str]]:
     """The hosts, paths and queries that a proxy or a prerender service may take a request for."""
     query = page.resource.partition("?")[2]
+    yield from ((page.host, reading) for reading in page.readings)
     resources = [page.resource]
+    if (own := without_params(query, SERVICE_PARAMS)) != query:
+        resources.append(urls.join_query(page.resource.partition("?")[0], own))
     if page.carrier.startswith("/"):
         resources.append(urls.join_query(page.carrier, query))
     if "%3F" in page.resource:

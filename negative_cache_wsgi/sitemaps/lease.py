@@ -1,7 +1,11 @@
-"""The right to walk, which one process of a fleet holds at a time."""
+"""The right to walk, which one process of a fleet holds at a time.
+
+It is timed by the database's clock, since the clocks of a fleet's hosts may differ.
+"""
 
 import contextlib
 import secrets
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -23,25 +27,27 @@ class Lease:
     def __init__(self, database: Database, now: Callable[[], int]) -> None:
         self.database, self.now = database, now
         self.walk = 0  # this walk's number
+        self.advanced = threading.Event()  # it has saved work that the next holder need not repeat
         self._token = secrets.randbits(62) + 1
         self._site = sites.c.id == database.site
         self._renewing = Periodic("renew the walk's lease", LEASE_MS / 4000, self._renew)
 
     def site(self) -> Row[Any]:
+        """The site's row, and `idle_ms`: the time since the last lease ended."""
+        idle_ms = (self.database.clock - sites.c.lease_until).label("idle_ms")
         with self.database.read() as connection:
-            return connection.execute(select(sites).where(self._site)).one()
+            return connection.execute(select(sites, idle_ms).where(self._site)).one()
 
-    def acquire(self, seen: Row[Any]) -> bool:
+    def acquire(self, seen: Row[Any], **site_values: Any) -> bool:
         """False if another walk is under way, or has begun since `seen` was read."""
-        now = self.now()
-        # A lease too far ahead comes from a clock that was wrong.
-        if now < seen.lease_until <= now + 6 * LEASE_MS:
+        # A lease too far ahead is from before the clock was set back.
+        if seen.lease_token and -2 * LEASE_MS <= seen.idle_ms < 0:
             return False
         self.walk = seen.walks + 1
         taking = update(sites).where(
             self._site, sites.c.walks == seen.walks, sites.c.lease_until == seen.lease_until
         )
-        values = {"walks": self.walk, "lease_token": self._token, "lease_until": now + LEASE_MS}
+        values = {"walks": self.walk, "lease_token": self._token, **self._extended(site_values)}
         with self.database.write() as connection:
             taken = connection.execute(taking.values(values)).rowcount == 1
         if taken:
@@ -53,8 +59,7 @@ class Lease:
         """A transaction that is refused if another walker has taken over."""
         with self.database.write() as connection:
             held = update(sites).where(self._site, sites.c.lease_token == self._token)
-            values = {"lease_until": self.now() + LEASE_MS, **site_values}
-            if not connection.execute(held.values(values)).rowcount:
+            if not connection.execute(held.values(self._extended(site_values))).rowcount:
                 raise LeaseLost("The walk stalled, and another worker has taken it over.")
             yield connection
 
@@ -62,16 +67,25 @@ class Lease:
         with self.write(**site_values):
             pass
 
-    def next_walk(self) -> None:
+    def next_walk(self, **site_values: Any) -> None:
         self.walk += 1
-        self.set(walks=self.walk)
+        self.set(walks=self.walk, **site_values)
 
-    def _renew(self) -> None:
-        with contextlib.suppress(LeaseLost):
-            self.set()
+    def note_progress(self) -> None:
+        if not self.advanced.is_set():
+            self.set(false_starts=0)
+            self.advanced.set()
 
     def release(self) -> None:
         self._renewing.stop()
         # If this fails, the lease runs out by itself.
         with contextlib.suppress(StoreError):
-            self.set(lease_token=0, lease_until=0)
+            self.set(lease_token=0, lease_until=self.database.clock)
+        self.advanced.set()
+
+    def _extended(self, site_values: dict[str, Any]) -> dict[str, Any]:
+        return {"lease_until": self.database.clock + LEASE_MS, **site_values}
+
+    def _renew(self) -> None:
+        with contextlib.suppress(LeaseLost):
+            self.set()

@@ -1,24 +1,29 @@
-"""Decides when to walk, and opens or shuts the guard by the result."""
+"""Runs walks under the lease, and opens or shuts the guard by the result."""
 
+import atexit
 import contextlib
+import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..database.access import Database
 from ..errors import SitemapError, StoreError
 from ..settings import Settings
-from ..support.background import log
-from .fingerprint import index_fingerprint
-from .lease import Lease
+from ..support.background import call_within, log
+from .holds import Held
+from .lease import Lease, LeaseLost
 from .listing import Listing
+from .schedule import FALSE_STARTS, Schedule
+from .sweep import Sweep
 from .walk import Interrupted, Walk, WalkReport
 
 Progress = Callable[[WalkReport], None]
 
-_FIRST_RETRY_MS = 2_000
 _WAIT_FOR_OTHER_WALK_S = 900
+_WAIT_AT_EXIT_S = 10
+_RELEASE_WAIT_S = 0.5
 _PROBLEMS_SHOWN = 10
 
 
@@ -29,23 +34,28 @@ class Walker:
         database: Database,
         now: Callable[[], int],
         on_relisted: Callable[[list[int]], None],
+        on_held: Callable[[Held], object] = lambda _: None,
     ) -> None:
+        """`on_held` is called by each walk that holds a mass unlisting back."""
         self._settings, self._database, self._now = settings, database, now
-        self._on_relisted = on_relisted
-        self._fingerprint = index_fingerprint(settings)
+        self._on_relisted, self._on_held = on_relisted, on_held
+        self._schedule = Schedule(settings)
         self.stopping = threading.Event()
 
-    def walk_now(self, progress: Progress | None = None) -> WalkReport:
-        """Waits for a walk that is under way elsewhere, since that one may have begun too early."""
+    def walk_now(self, progress: Progress | None = None, accept: bool = False) -> WalkReport:
+        """Waits for a walk that is under way elsewhere, since that one may have begun too early.
+
+        `accept` lets a mass unlisting through.
+        """
         if self._settings.sitemaps is None:
             return WalkReport()
         lease = Lease(self._database, self._now)
         give_up_at = time.monotonic() + _WAIT_FOR_OTHER_WALK_S
         try:
-            while not lease.acquire(seen := lease.site()):
+            while not self._acquire(lease, lease.site(), resumes=False):
                 if time.monotonic() > give_up_at or self.stopping.wait(0.05):
                     raise SitemapError("Another worker is still walking the sitemaps.")
-            report = self._walk(lease, seen, progress)
+            report = self._walk(lease, progress or (lambda _: None), accept)
         except StoreError as error:
             raise SitemapError(f"The sitemaps were not recorded: {error}") from error
         except Interrupted:
@@ -55,51 +65,92 @@ class Walker:
         return report
 
     def walk_if_due(self) -> None:
+        """Carries on with a walk that another worker left unfinished."""
         lease = Lease(self._database, self._now)
         seen = lease.site()
-        if self._is_due(seen) and lease.acquire(seen):
-            with contextlib.suppress(Interrupted):
-                report = self._walk(lease, seen, None)
-                if report.problems:
-                    log.warning("%s", _describe(report))
+        resumes = self._schedule.is_unfinished(seen)
+        if not (self._schedule.is_due(seen, self._now()) and self._acquire(lease, seen, resumes)):
+            return
+        if resumes and seen.false_starts >= FALSE_STARTS:
+            log.warning(
+                "%d walks in a row ended before they had read a file. "
+                "If workers are replaced that fast, run `sitemaps sync` on a timer.",
+                seen.false_starts,
+            )
+        with self._handing_over_at_exit(lease, resumes), self._quiet_if_stopped():
+            report = self._walk(lease, lambda _: None, accept=False)
+            if report.problems:
+                log.warning("%s", _describe(report))
+            for warning in report.warnings[:_PROBLEMS_SHOWN]:
+                log.warning("%s", warning)
 
-    def _is_due(self, site: Any) -> bool:
-        wait_ms = self._settings.sitemap_refresh_ms
-        if site.failed_walks and site.loaded != self._fingerprint:
-            wait_ms = min(wait_ms, _FIRST_RETRY_MS << min(site.failed_walks - 1, 20))
-        # A token without a lease is what a killed walker leaves.
-        unfinished = site.attempted != self._fingerprint or site.lease_token != 0
-        return unfinished or not 0 <= self._now() - site.walked_at < wait_ms
+    def _acquire(self, lease: Lease, seen: Any, resumes: bool) -> bool:
+        return lease.acquire(seen, **self._schedule.beginning(seen, self._now(), resumes))
 
-    def _walk(self, lease: Lease, seen: Any, progress: Progress | None) -> WalkReport:
+    @contextlib.contextmanager
+    def _handing_over_at_exit(self, lease: Lease, resumes: bool) -> Iterator[None]:
+        """A server may replace its workers faster than they can read a single file."""
+        pid = os.getpid()
+
+        def hand_over() -> None:
+            if os.getpid() == pid and not self.stopping.is_set():
+                if resumes:
+                    lease.advanced.wait(_WAIT_AT_EXIT_S)
+                self.stopping.set()
+                # Or the next worker would have to wait for the lease to run out.
+                with contextlib.suppress(TimeoutError, RuntimeError):
+                    call_within(_RELEASE_WAIT_S, "release", lease.release)
+
+        atexit.register(hand_over)
         try:
-            listing = Listing(lease, self._on_relisted)
-            walk = self._read_files(lease, listing, progress)
+            yield
+        finally:
+            atexit.unregister(hand_over)
+
+    @contextlib.contextmanager
+    def _quiet_if_stopped(self) -> Iterator[None]:
+        try:
+            yield
+        except (Interrupted, LeaseLost):
+            if not self.stopping.is_set():
+                raise
+
+    def _walk(self, lease: Lease, progress: Progress, accept: bool) -> WalkReport:
+        try:
+            site = lease.site()
+            walk = self._look(lease, progress, site.resume_from)
             if (
                 walk.report.complete
                 and walk.report.files > 1
-                and listing.would_unlist(walk.reached)
+                and not site.second_look
+                and Sweep(lease, walk.reached).would_unlist()
             ):
                 # If the files were regenerated meanwhile, a URL may have moved to one already read.
                 changed = walk.report.changed
-                lease.next_walk()
-                walk = self._read_files(lease, listing, progress)
+                lease.next_walk(resume_from=lease.walk + 1, second_look=True)
+                walk = self._look(lease, progress, lease.walk)
                 walk.report.changed = max(changed, walk.report.changed)
-            if walk.report.complete:
-                # First, so that workers with other settings shut before their URLs go.
-                lease.set(loaded=self._fingerprint)
-                listing.sweep(walk.reached)
-            elif seen.loaded == self._fingerprint:
-                lease.set(loaded=0)
-            failed_walks = 0 if walk.report.complete else seen.failed_walks + 1
-            lease.set(attempted=self._fingerprint, walked_at=self._now(), failed_walks=failed_walks)
-            return walk.report
+            report = walk.report
+            if report.complete:
+                report.held = Sweep(lease, walk.reached).run(accept, not walk.last_read)
+            failed_walks = site.failed_walks + 1 if walk.last_read or not report.complete else 0
+            lease.set(walked_at=self._now(), failed_walks=failed_walks, resume_from=0)
         finally:
             lease.release()
+        if report.held:
+            log.warning("%s", report.held)
+            self._on_held(report.held)
+        return report
 
-    def _read_files(self, lease: Lease, listing: Listing, progress: Progress | None) -> Walk:
-        walk = Walk(self._settings, lease, listing, self.stopping, progress or (lambda _: None))
+    def _look(self, lease: Lease, progress: Progress, first_walk: int) -> Walk:
+        listing, fingerprint = Listing(lease, self._on_relisted), self._schedule.fingerprint
+        walk = Walk(self._settings, lease, listing, self.stopping, progress, first_walk)
         walk.run()
+        if walk.report.complete:
+            # Before the sweep, so that workers with other settings shut before their URLs go.
+            lease.set(loaded=fingerprint, refreshed_at=min(walk.last_read, default=self._now()))
+        elif lease.site().loaded == fingerprint:
+            lease.set(loaded=0)
         return walk
 
 

@@ -21,6 +21,11 @@ def contents(engine):
         }
 
 
+def version(engine):
+    (row,) = contents(engine)["negative_cache_schema"]
+    return row.version
+
+
 def restore_schema_1(database, folder):
     """Two namespaces. The default one has walked "sitemap.xml", and "blog" a remote index."""
     dumps = Path(__file__).with_name("schema_1")

@@ -306,7 +306,7 @@ def fork_during_a_walk(_, folder, store):
     site = Site(folder, namespace=str(folder), **store, **WALKING)
     site.lists("/listed")
     site.sitemap.write_text(urlset([SHOP + "/listed", SHOP + "/new"]))
-    site.clock.advance(seconds=1)
+    site.clock.advance(milliseconds=100)
     backend = site.cache.runtime.database.backend
     writing, forked = threading.Event(), threading.Event()
     lock_for_writing = backend.lock_for_writing

@@ -12,7 +12,7 @@ from negative_cache_wsgi.database import access, migrations
 from ..support.child import Child
 from ..support.servers import wait_until
 from ..support.site import SHOP, Site
-from .tables import contents, engine_for, restore_schema_1
+from .tables import contents, engine_for, restore_schema_1, version
 
 
 @pytest.fixture
@@ -81,11 +81,12 @@ def test_targets_verdicts_and_counters_of_schema_1_open_whole(start, old):
 
 def test_an_upgraded_database_goes_on_guarding_and_answering(start):
     site = start()
-    assert not any(site.crawl("/hat").from_storage for _ in range(2))
+    guarded = ["/hat", "/?_escaped_fragment_=/scarf"] * 2
+    assert not any(site.crawl(path).from_storage for path in guarded)
+    # The very file that the old release read.
+    site.lists("/hat", "/caf%C3%A9?size=2", "/#!/scarf")
 
-    site.lists("/hat", "/caf%C3%A9?size=2", "/new")
-
-    assert not any(site.crawl(path).from_storage for path in ["/hat", "/new"] * 2)
+    assert not any(site.crawl(path).from_storage for path in guarded)
     assert [site.crawl("/dead").from_storage for _ in range(2)] == [False, True]
 
 
@@ -111,7 +112,7 @@ def test_only_the_missing_steps_run_and_in_order(start, old, add_steps):
     start().targets.due()
 
     assert contents(old)["trail"] == [("ab",)]
-    assert contents(old)["negative_cache_schema"] == [(migrations.latest_version(),)]
+    assert version(old) == migrations.latest_version()
 
 
 def test_a_step_that_fails_leaves_the_database_as_it_was(start, old, add_steps):
@@ -160,8 +161,7 @@ def test_a_long_upgrade_outlasts_the_requests_that_start_it(start, old, add_step
             database.connect_for_requests()
     may_finish.set()
 
-    latest = [(migrations.latest_version(),)]
-    wait_until(lambda: contents(old)["negative_cache_schema"] == latest)
+    wait_until(lambda: version(old) == migrations.latest_version())
     assert started == [True]
 
 

@@ -16,7 +16,7 @@ from negative_cache_wsgi.database.migrations import latest_version
 from ..support.child import Child, in_child
 from ..support.faults import locked, sqlite_files, warnings_about
 from ..support.site import SHOP, Origin, Site
-from .tables import contents, engine_for
+from .tables import contents, engine_for, version
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def test_processes_that_start_together_create_the_schema_once(database, engine, 
             worker.receive()
 
     tables = contents(engine)
-    assert tables["negative_cache_schema"] == [(latest_version(),)]
+    assert version(engine) == latest_version()
     assert len(tables["negative_cache_sites"]) == 1
     assert len(tables["negative_cache_targets"]) == len(workers)
 

@@ -82,6 +82,42 @@ def test_purge_finds_a_page_whose_own_escapes_look_like_a_senders(service, end):
     assert not service.crawl(HAT + end).from_storage
 
 
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        ("/render/" + quote(HAT, safe=""), "?mobile"),
+        ("/render/" + quote(HAT, safe=""), "?unheard-of=1"),
+        (f"/render/{HAT}", "?wc-inject-shadydom=true"),
+    ],
+)
+def test_a_services_own_parameters_make_another_entry_of_the_same_page(make_site, target, options):
+    site = make_site(routes=ROUTES, page_url="path")
+    assert is_cached(site, target + options, base=SERVICE)
+    assert not crawl(site, target, base=SERVICE).from_storage
+
+    site.cache.purge(HAT)
+
+    assert not crawl(site, target + options, base=SERVICE).from_storage
+
+
+@pytest.mark.parametrize("sent", ["?_escaped_fragment_=/red", "?_escaped_fragment_=%2Fred"])
+def test_purge_takes_a_hashbang_url(service, sent):
+    assert service.caches(HAT + sent)
+
+    service.site.cache.purge(f"{HAT}#!/red")
+
+    assert not service.crawl(HAT + sent).from_storage
+
+
+def test_purge_finds_a_hashbang_that_the_sender_escaped(make_site):
+    service = Service(make_site(routes=ROUTES, page_url="path"), SHAPES["escaped"][1])
+    assert service.caches(f"{HAT}?x=1#!/red")
+
+    service.site.cache.purge(f"{HAT}?x=1&_escaped_fragment_=/red")
+
+    assert not service.crawl(f"{HAT}?x=1#!/red").from_storage
+
+
 def test_a_listing_drops_the_pages_entry(service):
     assert service.caches(HAT)
     service.site.lists(HAT)

@@ -1,16 +1,16 @@
 """The guard is wide: no spelling of a listed URL is stored or answered."""
 
+import json
 import unicodedata
 from urllib.parse import quote
 
 import pytest
-from hypothesis import assume, example, given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from negative_cache_wsgi import SitemapError
-from negative_cache_wsgi.request import urls
 
-from ..support.site import SHOP
+from ..support.site import SHOP, urlset
 from ..support.spellings import RAW_KEYS, SERVICE, SHAPES, crawl, is_cached, spellings, texts
 
 IGNORING = [{"prefix": "/", "negative_cache": True, "ignore_params": ["utm_*"]}]
@@ -90,6 +90,13 @@ def test_every_spelling_of_a_listed_url_is_guarded(site, resources, raw_key, bas
         ("/hat", "/hat?utm_source=mail"),
         ("/hat?utm_a=1&x=1", "/hat?x=1&utm_b=2"),
         ("/x/../hat", "/hat"),
+        ("/shop#!/p/1", "/shop?_escaped_fragment_=/p/1"),
+        ("/shop#!/p/1", "/shop?_escaped_fragment_=%2Fp%2F1"),
+        ("/shop#!/p/1", "/shop"),
+        ("/shop?x=1#!a=b+é&c=%20", "/shop?x=1&_escaped_fragment_=a=b%2B%C3%A9%26c=%2520"),
+        ("/shop#!/p/1", f"/{SHOP}/shop%23!/p/1"),
+        ("/shop?_escaped_fragment_=/p/1", "/render/" + quote(f"{SHOP}/shop#!/p/1", safe="")),
+        ("/hat?x=1", f"/render/{SHOP}/hat?x=1&mobile"),
     ],
 )
 def test_spellings_of_a_path_and_query(site, listed, target):
@@ -116,6 +123,47 @@ def test_spellings_of_a_path_and_query(site, listed, target):
 )
 def test_spellings_of_a_host(site, origin, host):
     assert_guarded(site, f"{origin}/hat", "/hat", HTTP_HOST=host)
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        *("http://localhost:3000/hat", "http://10.0.0.7/hat", "http://[::1]/hat", "http://web/hat"),
+        *("https://shop.internal/hat", "https://undefined/hat", "https://www.shop.example/hat"),
+        *("https://https://shop.example/hat", "http://https//shop.example/hat"),
+        *("https:/shop.example/hat", "https//shop.example/hat"),
+        *("https:///hat", "https://{{ host }}/hat", "http://:80/hat", "https://shop.example:x/hat"),
+    ],
+)
+def test_a_url_on_a_local_malformed_or_www_host_guards_its_path(make_site, database, listed):
+    assert_guarded(make_site(**database), listed, "/hat")
+
+
+@pytest.mark.parametrize("host", ["www.shop.example", "localhost"])
+def test_a_request_on_such_a_host_is_guarded_though_a_sitemap_names_it(site, host):
+    site.lists("/hat", f"http://{host}/cap")
+
+    assert not is_cached(site, "/hat", HTTP_HOST=host)
+    assert is_cached(site, "/boot", HTTP_HOST=host)
+
+
+def test_a_remote_files_url_without_a_scheme_guards_its_path(make_site, web):
+    web["/sitemap.xml"] = urlset([f"{SHOP}/", "shop.example/hat"])
+
+    assert not is_cached(make_site(sitemaps=[f"{web.url}/sitemap.xml"]), "/hat")
+
+
+def test_a_url_whose_host_cannot_be_read_is_not_rendered(site):
+    site.lists("/cap", "https://{{ host }}/hat")
+
+    assert site.targets.due() == [f"{SHOP}/cap"]
+
+
+def test_every_shared_case_guards_its_urls(make_site, shared_data):
+    cases = shared_data.parent / "cases" / "sitemaps"
+    for name, guarded in json.loads((cases / "expected.json").read_text()).items():
+        site = make_site(sitemaps=[cases / name], namespace=name)
+        assert {site.cache.explain(url)["outcome"] for url in guarded} == {"guarded-listed"}, name
 
 
 @pytest.mark.parametrize(
@@ -174,6 +222,22 @@ def test_a_prerender_service_is_guarded_with_or_without_page_url(make_site, shap
 )
 def test_other_ways_of_carrying_a_url_are_guarded(site, target):
     assert_guarded(site, "/hat?x=1&y=2", target, base=SERVICE)
+
+
+@pytest.mark.parametrize(
+    ("listed", "target"),
+    [
+        ("/hat", "/render/https%3A%2F%2Fshop.example%2Fhat?mobile"),
+        ("/hat?x=1", "/render/https%3A%2F%2Fshop.example%2Fhat%3Fx%3D1?unheard-of=1"),
+        ("/hat?x=1", "/render/https%3A%2F%2Fshop.example%2Fhat?x=1"),
+        ("/hat", "/render/http://shop.example:80/hat?wc-inject-shadydom=true&mobile"),
+        ("/hat?x=1", f"/render/{SHOP}/hat%3Fx=1?unheard-of=1"),
+        ("/hat?mobile=1", f"/{SHOP}/hat?mobile=1"),
+        ("/shop#!/p/1", f"/{SHOP}/shop%23!/p/1"),
+    ],
+)
+def test_a_services_own_parameters_do_not_open_the_guard(make_site, listed, target):
+    assert_guarded(make_site(page_url="path"), listed, target, base=SERVICE)
 
 
 def test_a_request_with_too_many_urls_to_check_is_not_stored(site):
@@ -236,16 +300,3 @@ def test_the_guard_is_read_whatever_the_request_before_found(make_site, store, b
 
     assert not site.crawl("/hat").from_storage
     assert site.outcomes["guarded-listed"] == 1
-
-
-@settings(max_examples=300)
-@given(
-    st.lists(st.sampled_from([*"/a.:%?;+é", "/", "/a", "%3F", "http:/"]), max_size=6).map("".join)
-)
-def test_a_path_that_counts_as_unambiguous_has_one_form_and_one_reading(rest):
-    path = f"/{rest}"
-    assume(urls.is_unambiguous(path))
-
-    assert urls.normalise_escapes(path) == urls.escape_path(path) == path
-    assert urls.wide_form(f"{path}?") == path.rstrip("/")
-    assert not list(urls.embedded_urls(f"{path}/"))

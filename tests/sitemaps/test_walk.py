@@ -1,59 +1,16 @@
 """Walks over real HTTP, on each database."""
 
-import hashlib
 import json
-import threading
 
 import pytest
 from sqlalchemy import select
-from werkzeug import Request, Response
-from werkzeug.serving import make_server
 
 from negative_cache_wsgi import SitemapError
 from negative_cache_wsgi.database.schema import listings
 
 from ..support.servers import wait_until
-from ..support.site import SHOP, urlset
-
-
-def pages(*paths):
-    return urlset(SHOP + path for path in paths)
-
-
-def index(*children):
-    return (
-        "<sitemapindex>"
-        + "".join(f"<sitemap><loc>{c}</loc></sitemap>" for c in children)
-        + "</sitemapindex>"
-    )
-
-
-class Web(dict):
-    """Paths, each with its text or its status."""
-
-    def __call__(self, environ, start_response):
-        request = Request(environ)
-        found = self.get(request.path, 404)
-        response = Response(status=found) if isinstance(found, int) else Response(found)
-        if self.sends_etags and not isinstance(found, int):
-            response.set_etag(hashlib.sha256(found.encode()).hexdigest())
-            response.make_conditional(request)
-        self.statuses.append(response.status_code)
-        return response(environ, start_response)
-
-
-@pytest.fixture
-def web():
-    files = Web()
-    server = make_server("127.0.0.1", 0, files)
-    files.url, files.sends_etags, files.statuses = (
-        f"http://127.0.0.1:{server.server_port}",
-        True,
-        [],
-    )
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    yield files
-    server.shutdown()
+from ..support.site import SHOP
+from .web import index, is_open, listed, pages
 
 
 @pytest.fixture
@@ -62,15 +19,6 @@ def site(make_site, database, web):
         {"/index": index(f"{web.url}/one", "/two"), "/one": pages("/a"), "/two": pages("/b")}
     )
     return make_site(sitemaps=[f"{web.url}/index"], sync=False, **database)
-
-
-def listed(site):
-    return {target.url.removeprefix(SHOP) for target in site.targets.all() if target.listed}
-
-
-def is_open(site):
-    site.crawl("/unlisted")
-    return site.crawl("/unlisted").from_storage
 
 
 def test_the_guard_is_shut_until_the_first_walk(site):
@@ -190,13 +138,6 @@ def test_a_local_index_names_files_beside_it(make_site, tmp_path):
     assert listed(make_site(sitemaps=[tmp_path / "index.xml"])) == {"/a"}
 
 
-def test_a_password_stays_out_of_messages(make_site, web):
-    with pytest.raises(SitemapError) as raised:
-        make_site(sitemaps=[web.url.replace("//", "//user:sesame@") + "/missing"])
-
-    assert f"{web.url}/missing answered 404" in str(raised.value)
-
-
 def test_changing_the_sitemaps_shuts_the_guard_until_the_new_ones_are_read(
     site, make_site, web, database
 ):
@@ -222,22 +163,36 @@ def test_changing_ignore_params_indexes_an_unchanged_file_anew(make_site, web):
 def test_a_target_that_left_unrendered_is_forgotten_after_a_month(site, web):
     site.cache.sync_sitemaps()
     site.targets.record(f"{SHOP}/b", "indexable")
-    web["/one"] = web["/two"] = pages()
+    web["/one"] = web["/two"] = pages("/c")
+    site.cache.sync_sitemaps()
+    site.clock.advance(days=1)
     site.cache.sync_sitemaps()
     site.clock.advance(days=31)
     site.cache.sync_sitemaps()
 
-    assert [target.url for target in site.targets.all()] == [f"{SHOP}/b"]
+    assert [target.url for target in site.targets.all()] == [f"{SHOP}/b", f"{SHOP}/c"]
 
 
 def test_the_first_request_starts_the_background_walk_and_the_clock_repeats_it(make_site, web):
     web["/one"] = pages("/a")
     site = make_site(sitemaps=[f"{web.url}/one"], sitemap_refresh_ms=50, sync=False)
     wait_until(lambda: is_open(site))
-    web["/one"] = pages("/b")
+    web["/one"] = pages("/a", "/b")
     assert listed(site) == {"/a"}
 
-    wait_until(lambda: site.clock.advance(seconds=1) or listed(site) == {"/b"})
+    wait_until(lambda: site.clock.advance(seconds=1) or listed(site) == {"/a", "/b"})
+
+
+def test_a_urlset_that_names_sitemaps_is_warned_about_on_every_walk(site, web):
+    web["/one"] = pages("/a", "/sitemap-2.xml?token=sesame")
+
+    for _ in range(2):
+        (warning,) = site.cache.sync_sitemaps().warnings
+        assert warning.startswith(f"{web.url}/one is a <urlset> that names sitemaps")
+        assert "/sitemap-2.xml?token=***" in warning
+
+    web["/one"] = pages("/a", "/sitemap", "/feed.xml")
+    assert site.cache.sync_sitemaps().warnings == []
 
 
 def test_every_real_sitemap_guards_its_urls(make_site, shared_data):

@@ -6,16 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from negative_cache_wsgi import SitemapError
+from negative_cache_wsgi.database.schema import sites
 from negative_cache_wsgi.sitemaps import listing
+from negative_cache_wsgi.sitemaps.lease import LEASE_MS
 
 from ..support.child import Child
 from ..support.faults import hits, wait_for_hits
 from ..support.servers import wait_until
 from ..support.site import SHOP, Site, urlset
+from .web import listed
 
 FILES = 4
 OLD = [f"/old-{number}" for number in range(40)]
-NEW = [f"/new-{number}" for number in range(40)]
+NEW = [*(f"/new-{number}" for number in range(20)), *OLD[20:]]
 
 
 @pytest.fixture
@@ -38,8 +41,10 @@ def publish(settings):
     return write
 
 
-def listed(site):
-    return {target.url.removeprefix(SHOP) for target in site.targets.all() if target.listed}
+def let_the_lease_run_out(site):
+    """It is timed by the database's clock, which a test cannot move."""
+    with site.cache.runtime.database.write() as connection:
+        connection.execute(sites.update().values(lease_until=sites.c.lease_until - LEASE_MS))
 
 
 def walk_half_way(pipe, folder, settings):
@@ -69,9 +74,9 @@ def test_a_killed_walker_leaves_the_old_listing_whole_and_another_takes_over(
     assert listed(site) == {*OLD, *NEW[:20]}
     assert hits(site, [*OLD, "/dead"] * 2) == {"/dead"}
 
-    site.clock.advance(seconds=11)
+    let_the_lease_run_out(site)
     wait_until(lambda: listed(site) == set(NEW), what="the walk to be taken over")
-    assert hits(site, [*OLD, *NEW] * 2) == set(OLD)
+    assert hits(site, [*OLD, *NEW] * 2) == set(OLD[:20])
 
 
 def test_what_a_killed_walker_added_goes_if_the_sitemaps_change_back(
@@ -83,7 +88,7 @@ def test_what_a_killed_walker_added_goes_if_the_sitemaps_change_back(
         assert walker.receive() == "half-way"
 
     publish(OLD)
-    site.clock.advance(seconds=11)
+    let_the_lease_run_out(site)
     site.cache.sync_sitemaps()
 
     assert listed(site) == set(OLD)
@@ -96,7 +101,7 @@ def test_a_first_walk_that_is_killed_leaves_the_guard_shut(make_site, settings, 
     site = make_site(sync=False, sitemap_refresh_ms=50, **settings)
 
     assert hits(site, [*OLD, "/dead"] * 2) == set()
-    site.clock.advance(seconds=11)
+    let_the_lease_run_out(site)
     wait_for_hits(site, ["/dead"])
     assert listed(site) == set(OLD)
 
@@ -110,7 +115,7 @@ def test_a_walker_that_stalled_cannot_undo_the_walk_that_took_over(
     with Child(walk_half_way, tmp_path, settings) as walker:
         assert walker.receive() == "half-way"
         publish(NEW)
-        site.clock.advance(seconds=11)
+        let_the_lease_run_out(site)
         site.cache.sync_sitemaps()
         publish(OLD)
         walker.send()

@@ -134,7 +134,7 @@ class Site:
     def lists(self, *urls):
         urls = [SHOP + url if url.startswith("/") else url for url in urls]
         self.sitemap.write_text(urlset(urls), encoding="utf-8")
-        self.cache.sync_sitemaps()
+        self.cache.runtime.walker.walk_now(accept=True)
 
     def environ(self, target, agent=GOOGLEBOT, method="GET", headers=(), base=SHOP, **extra):
         """`target` is the request line's, as it was sent."""

@@ -61,15 +61,13 @@ def test_a_life_under(name, store, tmp_path):
             sitemap.with_suffix(".new").write_text(urlset([SHOP + "/gets-listed"]))
             sitemap.with_suffix(".new").replace(sitemap)
 
-            def is_guarded():
-                advance(milliseconds=20)
-                return not server.request("/gets-listed").from_storage
-
-            wait_until(is_guarded, what="a background walk")
+            advance(milliseconds=200)
+            wait_until(lambda: not server.request("/gets-listed").from_storage, what="a walk")
             wait_for("guarded-listed")
 
             (tmp_path / "returns").touch()
             advance(hours=2)
+            wait_for_a_hit("/once-the-listing-is-refreshed")
             assert server.request("/returns").from_storage
             wait_for("recheck-live")
             assert server.request("/returns").status == 200

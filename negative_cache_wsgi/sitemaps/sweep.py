@@ -1,0 +1,151 @@
+"""The end of a walk: unlists the URLs that it did not find, unless they are too many.
+
+Each statement is about one file or one slice of it, so that none grows with the site.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, delete, func, select, update
+
+from ..database.schema import hosts, is_listed, listings, sitemap_files, targets
+from ..settings import DAY_MS
+from .holds import HOLD_MS, Held, is_mass_unlisting
+from .lease import Lease
+from .listing import files_of, slices, update_file
+
+_KEEP_UNRENDERED_MS = 30 * DAY_MS
+# What stands for a file that nothing names any more: it is empty, and must be read if it returns.
+_AS_IF_EMPTY = {"digest": None, "keyed_for": 0, "pages": 0, "child_files": "[]"}
+
+
+class Sweep:
+    def __init__(self, lease: Lease, reached: Collection[int]) -> None:
+        """`reached` has the keys of the files that the walk came to."""
+        self._lease, self._database = lease, lease.database
+        self._files = list(files_of(self._database).values())
+        self._unreached = [file.id for file in self._files if file.location_key not in reached]
+
+    def would_unlist(self) -> bool:
+        return bool(self._unreached) or self._has_missed()
+
+    def run(self, accept: bool, read_every_file: bool) -> Held | None:
+        for file_id in self._unreached:
+            with self._lease.write() as connection:
+                update_file(connection, file_id, {**_AS_IF_EMPTY, "read_in": self._lease.walk})
+        self._files = list(files_of(self._database).values())
+        # A walk that failed to read a file has not agreed to anything.
+        if read_every_file:
+            self._unlist_what_was_held_for_a_day()
+        if not accept and (leaving := self._too_many_leaving()):
+            return self._hold(leaving)
+        for file in self._unswept():
+            self._unlist(file)
+            with self._lease.write() as connection:
+                named_before = hosts.c.file_id == file.id, hosts.c.walk < file.read_in
+                connection.execute(delete(hosts).where(*named_before))
+                update_file(connection, file.id, {"swept_in": file.read_in})
+        for file_id in self._unreached:
+            with self._lease.write() as connection:
+                connection.execute(delete(sitemap_files).where(sitemap_files.c.id == file_id))
+        self._lease.set(swept_in=self._lease.walk, held_urls=0, held_since=0)
+        self._forget_unrendered()
+        return None
+
+    def _unlist_what_was_held_for_a_day(self) -> None:
+        is_agreed = listings.c.missed_at <= self._lease.now() - HOLD_MS
+        if self._has_missed(is_agreed):
+            self._lease.set(swept_in=self._lease.walk)
+            for file in self._unswept():
+                self._unlist(file, is_agreed)
+
+    def _too_many_leaving(self) -> int:
+        """How many targets would be unlisted, if that is a mass unlisting, and else 0.
+
+        What a broken deploy has added since the last sweep neither hides a loss nor is one.
+        """
+        swept_in, read_in = self._lease.site().swept_in, {f.id: f.read_in for f in self._files}
+        leaving, lost, kept = 0, 0, set()
+        for rows in self._listings_of_missed_targets(read_in):
+            was_listed = any(row.added_in <= swept_in for row in rows)
+            if all(row.walk < read_in[row.file_id] for row in rows):
+                leaving, lost = leaving + 1, lost + was_listed
+            elif was_listed:
+                kept.add(rows[0].target_id)
+        for file in self._files:
+            if len(kept) >= lost:
+                break
+            found = listings.c.walk >= file.read_in, listings.c.added_in <= swept_in
+            kept.update(self._read(_targets_in(file, *found).limit(lost)))
+        is_empty = not any(file.pages for file in self._files)
+        return leaving if is_empty or is_mass_unlisting(lost, lost + len(kept)) else 0
+
+    def _listings_of_missed_targets(self, read_in: dict[int, int]) -> Iterator[list[Any]]:
+        """For each target that some file has stopped listing, its rows in every file."""
+        for file in self._unswept():
+            for some in slices(self._read(_missed_in(file))):
+                by_target = defaultdict(list)
+                with self._database.read() as connection:
+                    of_these = select(listings).where(listings.c.target_id.in_(some))
+                    for row in connection.execute(of_these):
+                        by_target[row.target_id].append(row)
+                for rows in by_target.values():
+                    # Once, though several files may miss it.
+                    if file.id == min(r.file_id for r in rows if r.walk < read_in[r.file_id]):
+                        yield rows
+
+    def _hold(self, count: int) -> Held:
+        since = now = self._lease.now()
+        for file in self._unswept():
+            for some in slices(self._read(_missed_in(file, listings.c.missed_at.is_(None)))):
+                with self._lease.write() as connection:
+                    marking = update(listings).where(*_among(file, some))
+                    connection.execute(marking.values(missed_at=now))
+            (first,) = self._read(
+                _missed_in(file).with_only_columns(func.min(listings.c.missed_at))
+            )
+            since = min(since, first or now)
+        self._lease.set(held_urls=count, held_since=since)
+        return Held(count, since / 1000)
+
+    def _unlist(self, file: Any, *conditions: ColumnElement[bool]) -> None:
+        for some in slices(self._read(_missed_in(file, *conditions))):
+            with self._lease.write() as connection:
+                connection.execute(delete(listings).where(*_among(file, some)))
+                leaving = update(targets).where(targets.c.id.in_(some), ~is_listed)
+                connection.execute(leaving.values(left_at=self._lease.now()))
+
+    def _forget_unrendered(self) -> None:
+        """Keeps the table from growing with every URL ever listed, where no target worker runs."""
+        long_gone = (
+            targets.c.left_at < self._lease.now() - _KEEP_UNRENDERED_MS,
+            targets.c.verdict_at.is_(None),
+            # "+ 0" keeps the planner on the index of left_at.
+            targets.c.site + 0 == self._database.site,
+        )
+        for some in slices(self._read(select(targets.c.id).where(*long_gone))):
+            with self._lease.write() as connection:
+                connection.execute(delete(targets).where(targets.c.id.in_(some), *long_gone))
+
+    def _unswept(self) -> list[Any]:
+        return [file for file in self._files if file.swept_in != file.read_in]
+
+    def _has_missed(self, *conditions: ColumnElement[bool]) -> bool:
+        return any(self._read(_missed_in(file, *conditions).limit(1)) for file in self._unswept())
+
+    def _read(self, column: Select[Any]) -> Sequence[Any]:
+        with self._database.read() as connection:
+            return connection.scalars(column).all()
+
+
+def _targets_in(file: Any, *conditions: ColumnElement[bool]) -> Select[Any]:
+    return select(listings.c.target_id).where(listings.c.file_id == file.id, *conditions)
+
+
+def _missed_in(file: Any, *conditions: ColumnElement[bool]) -> Select[Any]:
+    return _targets_in(file, listings.c.walk < file.read_in, *conditions)
+
+
+def _among(file: Any, target_ids: Sequence[int]) -> tuple[ColumnElement[bool], ...]:
+    return listings.c.file_id == file.id, listings.c.target_id.in_(target_ids)

@@ -1,0 +1,9 @@
+import pytest
+
+from .web import serving
+
+
+@pytest.fixture
+def web():
+    with serving() as files:
+        yield files
