@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import SettingsError
+from ..support.redaction import redact
 from .environment import settings_in_environment
 
 if TYPE_CHECKING:
@@ -135,7 +136,8 @@ def _import(name: str) -> Any:
     except SettingsError:
         raise
     except Exception as error:
-        cause = " ".join(str(error).split())
+        # An app that fails on its own settings may quote them.
+        cause = " ".join(map(redact, str(error).split()))
         raise click.ClickException(
             f"Could not load {name}: {type(error).__name__}: {cause}"
         ) from error

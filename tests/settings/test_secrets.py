@@ -134,3 +134,14 @@ def test_check_prints_no_password_and_makes_no_file(tmp_path, line):
     assert (result.exit_code, result.output[:6]) == (1, "Error:")
     assert SECRET not in result.output
     assert list(tmp_path.iterdir()) == [config]
+
+
+def failing_app():
+    raise ValueError(f"Could not parse 'postgres://shop:{SECRET}@db' or https://a/b?key={SECRET}")
+
+
+def test_an_app_that_fails_to_load_has_its_urls_redacted():
+    output = run("--app", f"{__name__}:failing_app()", "check").output
+
+    assert "ValueError: Could not parse" in output
+    assert SECRET not in output
