@@ -11,6 +11,7 @@ from .engine.explain import Explanation, explain
 from .metrics.recorder import Metrics
 from .request.crawlers import GOOGLEBOT, MAX_AGENT_LENGTH
 from .request.origin import AskOrigin
+from .rules import sections
 from .runtime import Runtime
 from .settings import Home
 from .settings.loading import load_settings
@@ -37,14 +38,27 @@ class Cache:
         self._runtimes: dict[int, Runtime] = {}
         self._serving: Runtime | None = None
 
-    def sync_sitemaps(self, progress: Callable[[WalkReport], None] | None = None) -> WalkReport:
-        """Walks the sitemaps now. Raises SitemapError after recording what it could read."""
-        return self.runtime.walker.walk_now(progress)
+    def sync_sitemaps(
+        self, progress: Callable[[WalkReport], None] | None = None, accept: bool = False
+    ) -> WalkReport:
+        """Walks the sitemaps now. Raises SitemapError after recording what it could read.
 
-    def invalidate(self) -> None:
-        """Refuses every entry confirmed before now. Raises StoreError if a node was not reached."""
-        with self.runtime.retrying_drops():
-            self.runtime.nodes.invalidate()
+        `accept` lets a walk unlist most URLs at once.
+        """
+        return self.runtime.walker.walk_now(progress, accept)
+
+    def invalidate(self, prefix: str | None = None) -> None:
+        """Refuses every entry confirmed before now, or those whose path starts with `prefix`.
+
+        Raises StoreError if a node was not reached.
+        """
+        nodes = self.runtime.nodes
+        if prefix is None:
+            with self.runtime.retrying_drops():
+                nodes.invalidate()
+        else:
+            section = sections.section_of(prefix)
+            nodes.amend(lambda epoch: sections.invalidated(epoch, section), insist=True)
 
     def purge(self, url: str) -> bool:
         """Drops a URL's entries, for every device, and says whether it had any.
@@ -57,7 +71,8 @@ class Cache:
         """What a crawler's request for `url` would get, and why."""
         engine, page = self.runtime.engine, self.runtime.pages.of_url(url)
         crawler = engine.identify(user_agent[:MAX_AGENT_LENGTH])
-        return explain(engine.finder, page, crawler, user_agent)
+        alarms = [alarm.message for alarm in self.runtime.alarms()] if self.settings.enabled else []
+        return explain(engine.finder, page, crawler, user_agent, alarms)
 
     def close(self, timeout: float = 3.0) -> None:
         """Waits a while for background work, flushes metrics and closes connections.

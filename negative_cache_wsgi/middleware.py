@@ -1,11 +1,14 @@
 """The cache as WSGI middleware."""
 
 from collections.abc import Callable, Iterable, Mapping
+from inspect import iscoroutinefunction
 from typing import Any
 
 from .cache import Cache
+from .engine.watching import Watch
+from .errors import SettingsError
 from .settings import Home
-from .wsgi.capture import Capture
+from .wsgi.capture import Capture, glancing
 from .wsgi.origin import ask
 from .wsgi.protocol import Application, Environ, StartResponse
 
@@ -21,6 +24,11 @@ class NegativeCache(Cache):
         clock: Callable[[], float] | None = None,
         home: Home | None = None,
     ) -> None:
+        if iscoroutinefunction(app) or iscoroutinefunction(type(app).__call__):
+            raise SettingsError(
+                "NegativeCache wraps a WSGI app, and this is an ASGI app. "
+                "Use negative_cache_wsgi.asgi.NegativeCacheMiddleware."
+            )
         self.app = app
         super().__init__(lambda *asked: ask(self.app, *asked), settings, clock, home)
 
@@ -29,8 +37,10 @@ class NegativeCache(Cache):
         found = None if engine is None else engine.handle(environ)
         if found is None:
             return self.app(environ, start_response)
-        if not isinstance(found, tuple):
+        if isinstance(found, tuple):
+            status_line, headers, body = found
+            start_response(status_line, headers)
+            return [body] if body else []
+        if isinstance(found, Watch):
             return Capture(found, environ, start_response).run(self.app)
-        status_line, headers, body = found
-        start_response(status_line, headers)
-        return [body] if body else []
+        return self.app(environ, glancing(found, start_response))

@@ -6,25 +6,35 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from math import floor
 
 from .database.access import Database
 from .database.backend import Backend
+from .engine.alarms import Alarm, alarms_in
 from .engine.answering import Engine
+from .engine.asking import Asker
+from .engine.breaker import SharedBreaker
+from .engine.doubts import Doubts
 from .engine.lookup import Finder
+from .engine.probes import Probes
 from .engine.recheck import Rechecks
 from .engine.settling import Settler
 from .engine.storing import Storer
 from .errors import StoreError
+from .metrics.catalog import CACHE
 from .metrics.counters import Counters
+from .metrics.journal import Journal
 from .metrics.recorder import Metrics
 from .metrics.sink import StatsdSink
 from .request.crawlers import Crawlers
 from .request.origin import AskOrigin
 from .request.page import Pages
 from .rules import windows
+from .rules.clients import Scope
 from .settings import Settings
 from .sitemaps.guard import Guard
+from .sitemaps.holds import held_unlisting
 from .sitemaps.walker import Walker
 from .stores.bodies import Bodies
 from .stores.nodes import Nodes
@@ -59,17 +69,20 @@ class Runtime:
         self.database = database = Database(settings, backend)
         self.counters = Counters(settings, database, now)
         self.metrics = metrics = Metrics(StatsdSink(settings), self.counters)
+        self.journal = Journal()
         self.guard = Guard(settings, routes, database, now)
         servers = servers_for(settings, database)
         self.nodes = Nodes(servers, settings.namespace, database.request_timeout_s)
-        self.records = Records(self.nodes, windows.keep_record_s(settings))
+        self.records = Records(self.nodes, partial(windows.keep_record_s, settings))
         self.bodies = Bodies(self.nodes.prefix, windows.keep_body_s(settings))
         reopener = Reopener(settings.reopen, database, metrics, now)
         self.sightings = Sightings(settings, routes, database, reopener, metrics, now)
-        self.walker = Walker(settings, database, now, reopener.relisted)
+        self.walker = Walker(settings, database, now, reopener.relisted, on_held=self._count_hold)
         self.target_parts = TargetParts(
             settings.schedule, routes, database, metrics, now, self._drop_entries
         )
+        self.asker = Asker(settings, ask_origin)
+        self.probes = Probes(settings, self.asker, self.nodes, metrics, now)
         self.engine = self._engine()
         self.rechecks = self.engine.rechecks
         self._reconnected_at = time.monotonic()
@@ -84,21 +97,46 @@ class Runtime:
     def _engine(self) -> Engine:
         settings, pages, records = self.settings, self.pages, self.records
         metrics, now = self.metrics, self.now
-        entries = settings, pages.variants, records, self.bodies, self.guard
+        entries, scope = (settings, pages.variants, records, self.bodies), Scope(settings)
         places = threading.BoundedSemaphore(settings.max_concurrent_captures)
-        storer = Storer(*entries, places, metrics, now)
-        settler = Settler(settings, records, storer, self.sightings, metrics, now)
+        doubts = Doubts(settings, pages, scope, records, metrics, self.journal, now)
+        settler = Settler(
+            settings=settings,
+            records=records,
+            guard=self.guard,
+            storer=Storer(*entries, places, metrics, now),
+            breaker=SharedBreaker(self.nodes, metrics),
+            doubts=doubts,
+            probes=self.probes,
+            sightings=self.sightings,
+            metrics=metrics,
+            journal=self.journal,
+            now=now,
+        )
         return Engine(
             settings=settings,
             identify=Crawlers(settings).identify,
             page_of=pages.of_request,
-            finder=Finder(*entries, now),
+            finder=Finder(*entries, self.guard, scope, now),
             records=records,
             settler=settler,
-            rechecks=Rechecks(settings, pages, self.ask_origin, records, settler, metrics, now),
+            rechecks=Rechecks(settings, pages, self.asker, records, settler, metrics, now),
+            doubts=doubts,
             metrics=metrics,
+            journal=self.journal,
+            now=now,
             faults=self._faults,
         )
+
+    def alarms(self) -> list[Alarm]:
+        alarms = alarms_in(self.nodes.epochs(), self.now())
+        with contextlib.suppress(StoreError):
+            if self.settings.sitemaps and (held := held_unlisting(self.database)):
+                alarms.append(Alarm("sitemaps", str(held), urgent=True))
+        return alarms
+
+    def _count_hold(self, *_: object) -> None:
+        self.metrics.count(CACHE, "unlisting-held")
 
     def start(self, walk: bool) -> None:
         """Starts the background work of a process that lives long."""
@@ -142,9 +180,12 @@ class Runtime:
         self._tending.stop()
         self.rechecks.close(wait_s)
         self._walking.stop(give_up_at - time.monotonic())
-        self.sightings.job.stop()
+        self.asker.threads.close()
+        batches = self.engine.doubts.job, self.sightings.job
+        for job in batches:
+            job.stop()
         # Each may wait on a server that hangs.
-        for finish in (self.sightings.job.run_once, self.metrics.close, self._recover):
+        for finish in (*(job.run_once for job in batches), self.metrics.close, self._recover):
             try:
                 call_within(_FLUSH_WAIT_S, "close", finish)
             except TimeoutError as error:

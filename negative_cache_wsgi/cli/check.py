@@ -55,11 +55,15 @@ def _findings(cache: "NegativeCache") -> Iterator[Finding]:
     yield database
     if cache.settings.sitemaps:
         if database.status == "ok":
-            yield _attempt(
-                "sitemaps", partial(_walk, cache), "Repair the file, or correct 'sitemaps'."
-            )
+            warnings: list[str] = []
+            fix = "Repair the file, or correct 'sitemaps'."
+            yield _attempt("sitemaps", partial(_walk, cache, warnings), fix)
+            yield from (Finding("sitemaps", "note", warning) for warning in warnings)
         else:
             yield Finding("sitemaps", "note", "Not tried, as they need the database.")
+    if cache.settings.enabled and database.status == "ok":
+        for alarm in runtime.alarms():
+            yield Finding(alarm.part, "failed" if alarm.urgent else "note", alarm.message)
 
 
 def _settings(cache: "NegativeCache") -> Iterator[Finding]:
@@ -74,9 +78,10 @@ def _settings(cache: "NegativeCache") -> Iterator[Finding]:
         yield Finding("settings", "note", "Nothing guards live pages. Set 'sitemaps'.")
 
 
-def _walk(cache: "NegativeCache") -> str:
+def _walk(cache: "NegativeCache", warnings: list[str]) -> str:
     with progress_line() as show:
         report = cache.sync_sitemaps(lambda so_far: show(str(so_far)))
+    warnings += report.warnings
     return str(report)
 
 

@@ -24,7 +24,8 @@ def explain(source: Source, url: str, user_agent: str, as_json: bool) -> None:
         print_json(found)
         return
     click.echo(f"{found['url']}: answered by {found['answered_by']} ({found['outcome']})")
-    click.echo(found["reason"])
+    for sentence in (found["reason"], *found["alarms"]):
+        click.echo(sentence)
     if found["age_ms"] is not None and found["fresh_ms"] is not None:
         age, fresh = found["age_ms"] // 1000, found["fresh_ms"] // 1000
         click.echo(f"Entry: {found['status']}, confirmed {age:,} s ago, fresh for {fresh:,} s.")
@@ -53,12 +54,15 @@ def purge(source: Source, urls: tuple[str, ...], as_json: bool) -> None:
 
 
 @click.command()
+@click.option("--prefix", metavar="PATH", help="Only the pages under a path, such as /products/.")
 @json_option
 @pass_source
-def invalidate(source: Source, as_json: bool) -> None:
+def invalidate(source: Source, prefix: str | None, as_json: bool) -> None:
     """Refuse every entry that was confirmed before now."""
-    source.load_with_store().invalidate()
+    cache = source.load_with_store()
+    with refusing_bad_urls():
+        cache.invalidate(prefix)
     if as_json:
         print_json({"invalidated": True})
     else:
-        click.echo("Invalidated every entry.")
+        click.echo(f"Invalidated every entry{'' if prefix is None else f' under {prefix}'}.")

@@ -22,5 +22,5 @@ def report(source: Source, since: int | None, html: Path | None, as_json: bool) 
 
     runtime = source.load_with_database().runtime
     totals = runtime.counters.totals(0 if since is None else runtime.now() - since)
-    summary = summarise(runtime.settings, totals)
+    summary = summarise(runtime.settings, totals, [alarm.message for alarm in runtime.alarms()])
     publish(msgspec.to_builtins(summary), present(summary), as_json, html)

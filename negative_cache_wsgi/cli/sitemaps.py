@@ -23,7 +23,7 @@ def sync(source: Source, accept: bool, as_json: bool) -> None:
         raise click.ClickException("'sitemaps' is not set, so there is nothing to walk.")
     cache = source.load_with_database(may_create=True)
     with progress_line() as show:
-        report = cache.runtime.walker.walk_now(lambda so_far: show(str(so_far)), accept)
+        report = cache.sync_sitemaps(lambda so_far: show(str(so_far)), accept)
     if as_json:
         counts = {"files": report.files, "changed": report.changed, "urls": report.urls}
         held = report.held and dataclasses.asdict(report.held)

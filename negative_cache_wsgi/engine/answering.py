@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ..errors import StoreError
 from ..metrics.catalog import BOT_MISS, CACHE, FRESH_ANSWER, ORIGIN_MISS
+from ..metrics.journal import Journal, Seen
 from ..metrics.recorder import Metrics
 from ..request.crawlers import MAX_AGENT_LENGTH, Crawler
 from ..request.page import Page
@@ -14,10 +15,12 @@ from ..request.variables import AGENT, METHOD, Headers, Variables, is_anonymous
 from ..rules.clients import is_crawl
 from ..rules.decisions import FRESH, MISS, READ_FAILED
 from ..rules.headers import hit_headers
-from ..rules.windows import fresh_window
+from ..rules.history import emptied
+from ..rules.windows import windows
 from ..settings import Settings
 from ..stores.records import Records
 from ..support.background import FaultLog
+from .doubts import Doubts, Glance
 from .lookup import Finder, Lookup
 from .recheck import Rechecks
 from .settling import Settler
@@ -34,16 +37,19 @@ class Engine(Struct):
     records: Records
     settler: Settler
     rechecks: Rechecks
+    doubts: Doubts
     metrics: Metrics
+    journal: Journal
+    now: Callable[[], int]
     faults: FaultLog
 
-    def handle(self, request: Variables) -> Answer | Watch | None:
-        """The stored response, a watch for the origin's, or None to pass on. It never raises."""
+    def handle(self, request: Variables) -> Answer | Watch | Glance | None:
+        """Gives the stored response, or else what wants to see the origin's. It never raises."""
         try:
             crawler = self.identify(request.get(AGENT, "")[:MAX_AGENT_LENGTH])
             method = request[METHOD]
             if not is_crawl(crawler, method, is_anonymous(request)):
-                return None
+                return self.doubts.glance_at(request, method)
             page = self.page_of(request)
             if page is None or crawler is None:
                 return None
@@ -72,7 +78,10 @@ class Engine(Struct):
             lookup.decision = MISS
             return None
         self.metrics.tally((series, lookup.crawler.name))
-        body, fresh = lookup.body, fresh_window(self.settings, entry)
+        self.journal.add(
+            Seen(lookup.page, lookup.crawler, lookup.method, entry.status, lookup.now, decision)
+        )
+        body, fresh = lookup.body, windows(self.settings, entry)[0]
         headers = hit_headers(entry, len(body), lookup.gzipped, age, fresh)
         return entry.status_line, headers, body if lookup.method == "GET" else b""
 
@@ -87,7 +96,8 @@ class Engine(Struct):
         # The pool has logged a failure, and a write without a generation is refused.
         with contextlib.suppress(StoreError):
             if decision.drops:
-                self.records.drop(lookup.page)
+                self.records.drop(lookup.page, lookup.reading, emptied)
             elif lookup.reading is not None and lookup.method == "GET":
                 self.records.reserve(lookup.reading)
+        lookup.now = self.now()
         return Watch(self.settler, self.faults, lookup)

@@ -13,7 +13,7 @@ from ..request.variants import Variants
 from ..rules import decisions
 from ..rules.clients import entry_for, is_crawl
 from ..rules.entry import Entry
-from ..rules.windows import fresh_window
+from ..rules.windows import windows
 from .lookup import Finder, Lookup
 
 
@@ -24,13 +24,16 @@ class Explanation(TypedDict):
     reason: str
     crawler: str | None
     guard: str | None
+    alarms: list[str]  # about the whole site
     # Of the entry, if there is one:
     status: int | None
     age_ms: int | None
     fresh_ms: int | None
 
 
-def explain(finder: Finder, page: Page, crawler: Crawler | None, agent: str) -> Explanation:
+def explain(
+    finder: Finder, page: Page, crawler: Crawler | None, agent: str, alarms: list[str]
+) -> Explanation:
     """Counts nothing and changes no entry."""
     decision = decisions.NO_ROUTE_MATCHES if page.route is NO_ROUTE else decisions.NOT_A_CRAWLER
     guard, entry, now, note = None, None, 0, ""
@@ -54,9 +57,10 @@ def explain(finder: Finder, page: Page, crawler: Crawler | None, agent: str) -> 
         reason=f"{decision.reason} {note}".strip(),
         crawler=crawler.name if crawler else None,
         guard=guard,
+        alarms=alarms,
         status=entry.status if entry else None,
         age_ms=now - entry.checked_at if entry else None,
-        fresh_ms=fresh_window(finder.settings, entry) if entry else None,
+        fresh_ms=windows(finder.settings, entry)[0] if entry else None,
     )
 
 
@@ -72,7 +76,8 @@ def _likeliest_entry(
     entries: list[Entry], variants: Variants, request: Variables, page: Page, mobile: bool
 ) -> Entry | None:
     """An operator cannot know which headers the proxies add, so the newest entry stands in."""
-    newest = next((entry for entry in entries if entry.mobile is mobile), None)
+    alike = (entry for entry in entries if entry.mobile is mobile and entry.altered is page.altered)
+    newest = next(alike, None)
     return entry_for(entries, variants, request, page, mobile) or newest
 
 
@@ -81,14 +86,14 @@ def _note(finder: Finder, lookup: Lookup) -> str:
     if lookup.failure or reading is None:
         return lookup.failure and f"{lookup.failure}."
     if lookup.entry is not None:
-        if lookup.entry.variant in page.sender.variants:
+        if page.altered or lookup.entry.variant in page.sender.variants:
             return ""
         return "That holds for requests with the same headers as the one that stored it."
     scheme, _, authority = page.origin.partition("://")
     other = replace(page, origin=f"{'http' if scheme == 'https' else 'https'}://{authority}")
     if _has_entries(_look_up(finder, other, lookup.crawler, lookup.request[AGENT])):
         return f"There is an entry for {other.url}, which is what a proxy may make of it."
-    return "There is an entry for the other kind of device." if _has_entries(lookup) else ""
+    return "There is an entry for another device or spelling." if _has_entries(lookup) else ""
 
 
 def _has_entries(lookup: Lookup) -> bool:

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..errors import StoreError
 from ..request.crawlers import Crawler
 from ..request.page import Page
 from ..request.variables import Variables
 from ..request.variants import Variants
-from ..rules.clients import bypass, entry_for
-from ..rules.decisions import MISS, READ_FAILED, Decision, decide
+from ..rules.clients import Scope, entry_for
+from ..rules.decisions import MISS, READ_FAILED, Decision, decide, stands_in
 from ..rules.entry import Entry
 from ..settings import Settings
 from ..sitemaps.guard import Guard
@@ -40,29 +41,37 @@ class Finder(Struct):
     records: Records
     bodies: Bodies
     guard: Guard
+    scope: Scope
     now: Callable[[], int]
 
     def look_up(self, lookup: Lookup, pick: Callable[..., Entry | None] = entry_for) -> None:
         """Fills the lookup in."""
         page, crawler = lookup.page, lookup.crawler
-        if reason := bypass(self.settings, page):
+        if reason := self.scope.bypass(page):
             lookup.decision = reason
             return
+        settings, request, mobile = self.settings, lookup.request, crawler.mobile
         try:
             lookup.reading = reading = self.records.read(page)
-            if reading.record is None:
-                return
-            entries = reading.record.entries
-            lookup.entry = entry = pick(
-                entries, self.variants, lookup.request, page, crawler.mobile
-            )
-            if entry is None:
+            record, epoch = reading.record, reading.epoch
+            if record is None or not record.entries:
                 return
             guard = self.guard.check(page)
             lookup.now = now = self.now()
-            decision = decide(self.settings, entry, reading.epoch, guard, crawler, now)
+            entry = pick(record.entries, self.variants, request, page, mobile)
+            if page.altered:
+                as_plain = replace(page, altered=False)
+                plain = pick(record.entries, self.variants, request, as_plain, mobile)
+                if plain and stands_in(
+                    decide(settings, record, plain, epoch, guard, crawler, page, now)
+                ):
+                    entry = plain
+            if entry is None:
+                return
+            lookup.entry = entry
+            decision = decide(settings, record, entry, epoch, guard, crawler, page, now)
             if decision.answers:
-                lookup.gzipped = gzipped = page.sender.takes_gzip and not entry.encoding
+                lookup.gzipped = gzipped = page.sender.takes_gzip and not entry.as_is
                 body = self.bodies.fetch(reading.node, entry.body, gzipped)
                 if body is None:
                     return

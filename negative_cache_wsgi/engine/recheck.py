@@ -10,26 +10,20 @@ from msgspec.structs import replace
 from ..errors import StoreError
 from ..metrics import catalog
 from ..metrics.recorder import Metrics
-from ..request.origin import AskOrigin, OriginResponse
+from ..request.origin import OriginResponse
 from ..request.page import Pages
-from ..request.variables import AGENT, METHOD, SCHEME
+from ..request.variables import as_text, asking_again
 from ..rules import leases
 from ..rules.effects import recheck_outcome
 from ..rules.entry import Entry, changing
+from ..rules.sight import HEAD_REFUSED, sight_of
 from ..rules.windows import recheck_method
 from ..settings import Settings
 from ..stores.records import Reading, Records
 from ..support.background import FaultLog
-from ..support.threads import Threads
+from .asking import Asker
 from .lookup import Lookup
 from .settling import Settler
-
-# The URL, and who asks: apps choose between a render and their JavaScript shell by User-Agent.
-_CARRIED = (
-    *(SCHEME, "HTTP_HOST", "SERVER_NAME", "SERVER_PORT", "SCRIPT_NAME", "PATH_INFO"),
-    *("QUERY_STRING", "RAW_URI", "REQUEST_URI", AGENT, "REMOTE_ADDR"),
-)
-_HEAD_REFUSED = (405, 501)
 
 
 class _Recheck:
@@ -45,17 +39,14 @@ class Rechecks:
         self,
         settings: Settings,
         pages: Pages,
-        ask_origin: AskOrigin,
+        asker: Asker,
         records: Records,
         settler: Settler,
         metrics: Metrics,
         now: Callable[[], int],
     ) -> None:
-        self._settings, self._pages, self._ask_origin = settings, pages, ask_origin
+        self._settings, self._pages, self._asker = settings, pages, asker
         self._records, self._settler, self._metrics, self._now = records, settler, metrics, now
-        # A re-check that hangs keeps its place.
-        self._places = threading.BoundedSemaphore(settings.max_concurrent_checks)
-        self._threads = Threads("re-check", settings.max_concurrent_checks)
         self.running: set[_Recheck] = set()
         self._head_refused = False
         self._faults = FaultLog()
@@ -66,21 +57,18 @@ class Rechecks:
         assert entry is not None and reading is not None
         if leases.is_leased(settings, entry, now):
             return self._without_recheck("recheck-joined")
-        keys = _CARRIED + self._pages.variants.keys + entry.vary
-        lookup = replace(
-            lookup, request={k: lookup.request[k] for k in keys if k in lookup.request}
-        )
-        # A page_url callable may need something that the re-check does not carry.
-        if settings.page_url and not self._names_its_page(lookup):
-            return None
-        if not self._places.acquire(blocking=False):
+        if not self._asker.take_place(lookup.request):
             return self._without_recheck("recheck-busy")
+        lookup = replace(lookup, request=as_text(lookup.request))
         recheck, started = _Recheck(lookup, entry, reading, leases.lease_end(settings, now)), False
         try:
+            # A page_url callable may need something that is not text.
+            if settings.page_url and not self._names_its_page(lookup):
+                return None
             if not self._change(recheck, lambda it: leases.leased(settings, it, entry, now)):
                 return self._without_recheck("recheck-joined")
             self.running.add(recheck)
-            self._threads.run(lambda: self._run(recheck))
+            self._asker.threads.run(lambda: self._run(recheck))
             started = True
         finally:
             if not started:
@@ -103,11 +91,10 @@ class Rechecks:
     def close(self, wait_s: float) -> None:
         self.wait(wait_s)
         self.count_timeouts()
-        self._threads.close()
 
     def _names_its_page(self, lookup: Lookup) -> bool:
         try:
-            page = self._pages.of_request({**lookup.request, METHOD: "GET"})
+            page = self._pages.of_request(asking_again(lookup.request, "GET"))
         except KeyError:
             return False
         return page is not None and replace(page, sender=lookup.page.sender) == lookup.page
@@ -120,7 +107,7 @@ class Rechecks:
         return self._records.update(recheck.reading, changing(recheck.entry, change))
 
     def _end(self, recheck: _Recheck) -> None:
-        self._places.release()
+        self._asker.leave_place()
         self.running.discard(recheck)
         recheck.done.set()
 
@@ -148,16 +135,16 @@ class Rechecks:
 
         def ask_with(method: str) -> OriginResponse:
             lookup.method = method
-            limit = settings.max_bytes if method == "GET" else 0
-            return self._ask_origin(
-                {**lookup.request, METHOD: method},
-                lambda status: limit if status in settings.statuses else 0,
-            )
+            return self._asker.ask(lookup.request, method)
 
-        if self._head_refused or recheck_method(settings, recheck.entry, lookup.now) == "GET":
+        sight = sight_of(recheck.reading.epoch, lookup.page.route)
+        if (
+            self._head_refused
+            or recheck_method(settings, recheck.entry, sight, lookup.now) == "GET"
+        ):
             return ask_with("GET")
         response = ask_with("HEAD")
-        if response.status not in _HEAD_REFUSED:
+        if response.status not in HEAD_REFUSED:
             return response
         self._head_refused = True
         self._metrics.count(catalog.ORIGIN_HEAD_REFUSED)

@@ -13,12 +13,13 @@ from ..metrics.recorder import Metrics
 from ..request.encodings import gunzip
 from ..request.variants import Variants
 from ..rules import refusals
-from ..rules.decisions import STALE
-from ..rules.effects import stored
-from ..rules.entry import MAX_ENTRIES, Entry
+from ..rules.clients import variant_of
+from ..rules.decisions import STALE, GuardSays
+from ..rules.effects import stored, witness
+from ..rules.entry import Entry, Record
 from ..rules.headers import ResponseHead
+from ..rules.history import emptied, with_entry
 from ..settings import Settings
-from ..sitemaps.guard import Guard
 from ..stores.bodies import Bodies
 from ..stores.records import Reading, Records
 from .lookup import Lookup
@@ -31,21 +32,19 @@ class Storer(Struct):
     variants: Variants
     records: Records
     bodies: Bodies
-    guard: Guard
     places: threading.BoundedSemaphore  # for bodies being copied
     metrics: Metrics
     now: Callable[[], int]
 
-    def begin(self, lookup: Lookup, head: ResponseHead) -> "Copy | None":
-        if lookup.reading is None:
-            return None
+    def begin(
+        self, lookup: Lookup, reading: Reading, head: ResponseHead, guard: GuardSays
+    ) -> "Copy | None":
         # Re-checks have a bound of their own.
         needs_place = lookup.decision is not STALE
-        guard = self.guard.check(lookup.page)
         has_place = needs_place and self.places.acquire(blocking=False)
-        copy = Copy(self, lookup, lookup.reading, head, has_place)
+        copy = Copy(self, lookup, reading, head, has_place)
         has_room = has_place or not needs_place
-        if refusal := refusals.head_refusal(self.settings, head, guard, has_room):
+        if refusal := refusals.head_refusal(self.settings, head, guard, has_room, self.now()):
             copy.refuse(refusal)
             return None
         return copy
@@ -56,7 +55,7 @@ class Storer(Struct):
             if digest := self.bodies.put(reading.node, body):
                 entry = self._entry(lookup, reading, head, digest)
                 written = self.records.update(
-                    reading, lambda entries: [entry, *self._others(lookup, entries)][:MAX_ENTRIES]
+                    reading, lambda record: with_entry(record, entry, self._others(lookup, record))
                 )
         if not written:
             self.metrics.count(CACHE, "write-failed")
@@ -67,29 +66,37 @@ class Storer(Struct):
     def remove(self, lookup: Lookup, reading: Reading) -> None:
         with contextlib.suppress(StoreError):
             try:
-                self.records.update(reading, lambda entries: self._others(lookup, entries))
+                self.records.update(
+                    reading, lambda record: replace(record, entries=self._others(lookup, record))
+                )
             except StoreError:
-                self.records.drop(lookup.page)  # which is sent again until it arrives
+                # A drop is sent again until it arrives.
+                self.records.drop(lookup.page, None, emptied)
 
     def _entry(self, lookup: Lookup, reading: Reading, head: ResponseHead, digest: bytes) -> Entry:
-        vary = head.vary_keys()
+        settings, vary, now = self.settings, head.vary_keys(), self.now()
+        crawler, by = lookup.crawler.name, witness(lookup.decision, lookup.method)
         return replace(
-            stored(self.settings, lookup.entry, head.status, reading.epoch, self.now()),
+            stored(settings, lookup.entry, head.status, reading.epoch, crawler, by, now),
+            lifetime=refusals.allowed_lifetime(settings, head, now),
             mobile=lookup.crawler.mobile,
+            altered=lookup.page.altered,
             vary=vary,
             variant=self._variant(lookup, vary),
             status_line=head.status_line,
             headers=head.stored_headers(),
+            age_s=head.age_s,
             body=digest,
+            as_is=head.as_is,
             encoding=head.kept_encoding,
         )
 
     def _variant(self, lookup: Lookup, vary: tuple[str, ...]) -> bytes:
-        return self.variants.of(lookup.request, lookup.crawler.mobile, lookup.page.carrier, vary)
+        return variant_of(self.variants, lookup.request, lookup.page, lookup.crawler.mobile, vary)
 
-    def _others(self, lookup: Lookup, entries: list[Entry]) -> list[Entry]:
+    def _others(self, lookup: Lookup, record: Record) -> list[Entry]:
         """The entries that are for other requests than this one."""
-        return [entry for entry in entries if entry.variant != self._variant(lookup, entry.vary)]
+        return [it for it in record.entries if it.variant != self._variant(lookup, it.vary)]
 
 
 class Copy:

@@ -27,6 +27,7 @@ def sitemap_guard(
             "routes": msgspec.to_builtins(settings.routes),
             "sitemaps": settings.sitemaps,
             "database": Path(folder, "guard.sqlite3"),
+            "sitemap_refresh_ms": 0,  # or the listing would go out of date in a long replay
             "store_timeout_ms": MINUTE_MS,
         }
         with closing(NegativeCache(lambda *_: [], given, home=settings.home)) as cache:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from heapq import nlargest
 
 from ..metrics.gaps import GAP_BOUNDS_MS
-from ..rules.effects import is_live
+from ..rules.history import is_live
 from .traffic import Ask
 
 PAGES_SHOWN = 10

@@ -2,46 +2,59 @@
 
 from collections.abc import Iterable
 
-from ..rules.decisions import FRESH, STALE, decide
-from ..rules.effects import changed, effect_of, is_live, stored
-from ..rules.entry import Entry, Epoch
+from ..request.page import Page
+from ..request.routes import NO_ROUTE
+from ..rules import effects, history
+from ..rules.decisions import FRESH, MISS, STALE, decide
+from ..rules.entry import Entry, Epoch, Record, Sight
 from ..rules.windows import recheck_method
 from ..settings import Settings
 from .traffic import Ask
 
-_EPOCH = Epoch(b"")
+_EPOCH, _SIGHT, _PAGE = Epoch(b""), Sight(), Page("", "", "/", NO_ROUTE)
 
 
 class Simulation:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.saved = self.wrong = 0
-        self._entries: dict[tuple[bool, str], Entry] = {}
+        self.turn_page()
 
     def turn_page(self) -> None:
-        self._entries.clear()
+        self._record = Record(b"")
 
     def play(self, asks: Iterable[Ask]) -> None:
         """The logged status is what the origin says, whether to the crawler or to a re-check."""
-        settings, entries = self.settings, self._entries
-        saved = wrong = 0
+        settings, record = self.settings, self._record
         for now, (status, method, crawler), carrier in asks:
-            variant = crawler.mobile, carrier
-            entry = entries.get(variant)
-            decision = decide(settings, entry, _EPOCH, "clear", crawler, now)
-            if decision.answers and is_live(status):
-                wrong += 1
+            variant = f"{crawler.mobile} {carrier}".encode()
+            entry = next((each for each in record.entries if each.variant == variant), None)
+            decision = MISS
+            if entry:
+                decision = decide(settings, record, entry, _EPOCH, "clear", crawler, _PAGE, now)
+            self.wrong += decision.answers and history.is_found(status)
             if decision is FRESH:
-                saved += 1
+                self.saved += 1
                 continue
             if decision is STALE and entry is not None:
-                method = recheck_method(settings, entry, now)
-            effect = effect_of(settings, decision, entry, method, status, False, now)
+                method = recheck_method(settings, entry, _SIGHT, now)
+            effect = effects.effect_of(
+                settings, decision, entry, _EPOCH, _SIGHT, method, status, False, now
+            )
+            by, others = effects.witness(decision, method), _without(record, entry)
             if effect == "store":
-                entries[variant] = stored(settings, entry, status, _EPOCH, now)
+                record = history.fallen(record, False, now) or record
+                entry = effects.stored(settings, entry, status, _EPOCH, crawler.name, by, now)
+                entry.variant = variant
+                record = history.with_entry(record, entry, others)
             elif effect == "drop":
-                entries.clear()
-            elif effect != "keep" and entry is not None:
-                entries[variant] = changed(entry, effect, now)
-        self.saved += saved
-        self.wrong += wrong
+                record = history.found(record, status, now)
+            elif effect == "doubt":
+                record = history.doubted(settings, record, False, now) or record
+            elif effect == "confirm" and entry is not None:
+                record.entries = [effects.confirmed(entry, effect, crawler.name, by, now), *others]
+        self._record = record
+
+
+def _without(record: Record, entry: Entry | None) -> list[Entry]:
+    return [each for each in record.entries if each is not entry]

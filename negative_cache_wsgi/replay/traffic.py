@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from ..request.crawlers import MAX_AGENT_LENGTH, Crawler, Crawlers
 from ..request.page import Pages
 from ..request.urls import unescape_octets
-from ..rules.clients import bypass, is_crawl
+from ..rules.clients import Scope, is_crawl
 from ..settings import Settings
 from .logs import Line
 from .spool import Row, Spool
@@ -36,7 +36,7 @@ _ABSOLUTE = re.compile(r"(?is)(https?://[^/?]*)/?(.*)")
 
 class Traffic:
     def __init__(self, settings: Settings, spool: Spool) -> None:
-        self._settings = replace(settings, enabled=True)
+        self._bypass = Scope(replace(settings, enabled=True)).bypass
         self._statuses, self._spool = settings.statuses, spool
         self._identify = Crawlers(settings).identify
         self._pages = Pages(settings)
@@ -124,7 +124,7 @@ class Traffic:
                 "QUERY_STRING": query,
             }
         )
-        return (page.url, page.carrier) if page and not bypass(self._settings, page) else None
+        return (page.url, page.carrier) if page and not self._bypass(page) else None
 
 
 def _split_absolute(target: str) -> tuple[str, str]:

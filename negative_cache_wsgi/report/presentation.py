@@ -13,13 +13,25 @@ _TITLE = "Negative cache report"
 
 def present(summary: Summary) -> Document:
     if summary.first_ms is None or summary.last_ms is None:
-        return Document(_TITLE, "Nothing has been counted.", summary.conclusion, [], [], [])
+        return Document(
+            _TITLE, "Nothing has been counted.", summary.conclusion, [], _alarms(summary), []
+        )
     subtitle = f"Counted from {period(summary.first_ms, summary.last_ms)}."
-    sections = [_curve(summary), _refusals(summary), _reopenings(summary), _lifts(summary)]
+    sections = [
+        *_alarms(summary),
+        _curve(summary),
+        _refusals(summary),
+        _reopenings(summary),
+        _lifts(summary),
+    ]
     notes = ["Counters do not record the settings. After changing them, use --since."]
     if summary.dry_run.answers and not summary.dry_run.wrong:
         notes.append("No stored page came back, so the dry run has not seen what a return costs.")
     return Document(_TITLE, subtitle, summary.conclusion, list(_figures(summary)), sections, notes)
+
+
+def _alarms(summary: Summary) -> list[Section]:
+    return [Section("Alarms", " ".join(summary.alarms))] if summary.alarms else []
 
 
 def _figures(summary: Summary) -> Iterator[Figure]:

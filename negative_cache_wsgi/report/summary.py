@@ -1,6 +1,7 @@
 """Turns the workers' counters into saving, risk and a conclusion. A Summary is `report --json`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
@@ -52,10 +53,11 @@ class Summary(Struct, kw_only=True):
     reopenings: dict[str, dict[str, int]]
     suppressions: list[Suppressions]
     lifted_share: float | None
+    alarms: list[str]
     conclusion: Conclusion = field(name="verdict")
 
 
-def summarise(settings: Settings, totals: "Totals") -> Summary:
+def summarise(settings: Settings, totals: "Totals", alarms: list[str]) -> Summary:
     def under(series: str) -> Counter[str]:
         named = ((name.partition(f"{series}."), n) for name, n in totals.counts.items())
         return Counter({labels: n for (before, _, labels), n in named if not before})
@@ -63,11 +65,15 @@ def summarise(settings: Settings, totals: "Totals") -> Summary:
     outcomes = under(catalog.CACHE)
     predicted = outcomes["would-serve"]
     dry_run = Balance(
-        predicted + outcomes["would-revalidate"], predicted, outcomes["would-serve-live"]
+        predicted + outcomes["would-revalidate"],
+        predicted,
+        outcomes["would-serve-live"] + outcomes["would-serve-moved"],
     )
     saved = under(catalog.FRESH_ANSWER).total() + under(catalog.STALE_ANSWER).total()
     armed = Balance(
-        saved + under(catalog.RECHECKED_ANSWER).total(), saved, outcomes["recheck-live"]
+        saved + under(catalog.RECHECKED_ANSWER).total(),
+        saved,
+        outcomes["recheck-live"] + outcomes["recheck-moved"],
     )
     lifted, held, reopened = under(catalog.LIFTED), under(catalog.HELD), under(catalog.REOPEN)
     settled = lifted + held
@@ -96,8 +102,15 @@ def summarise(settings: Settings, totals: "Totals") -> Summary:
             if settled[labels := f"{reason}.{age}"]
         ],
         lifted_share=lifted.total() / settled.total() if settled else None,
+        alarms=[*alarms, *_past_alarms(outcomes)],
         conclusion=_conclusion(settings, totals.hours, dry_run, armed),
     )
+
+
+def _past_alarms(outcomes: Counter[str]) -> Iterator[str]:
+    for outcome in ("breaker-opened", "unlisting-held", "probe-head-blind", "probe-blind"):
+        if times := outcomes[outcome]:
+            yield f"{outcome}, {count(times, 'time')} in this period: {catalog.OUTCOMES[outcome]}"
 
 
 def _conclusion(

@@ -10,6 +10,8 @@ from urllib.parse import quote, unquote, unquote_to_bytes
 
 import idna
 
+from ..support.redaction import redact
+
 MAX_URL_LENGTH = 8192
 MAX_AUTHORITY_LENGTH = 300
 
@@ -85,10 +87,13 @@ def split_url(url: str) -> tuple[str, str, str]:
             path, _, query = normalise_escapes(rest.encode().decode("latin-1")).partition("?")
             rest = join_query(path or "/", query)
         if where and len(rest) > MAX_URL_LENGTH:
-            raise ValueError(f"{url[:80]!r}... is longer than {MAX_URL_LENGTH} characters.")
+            raise ValueError(f"{redact(url)[:80]!r}... is longer than {MAX_URL_LENGTH} characters.")
         if where:
             return where[0], where[1], rest
-    raise ValueError(f"{url!r} is not an absolute http(s) URL, such as 'https://shop.example/hat'.")
+    shown = redact(url) if isinstance(url, str) else url
+    raise ValueError(
+        f"{shown!r} is not an absolute http(s) URL, such as 'https://shop.example/hat'."
+    )
 
 
 def _with_fragment_param(resource: str, fragment: str, safe: str = "/:@!$'()*,;=?") -> str:

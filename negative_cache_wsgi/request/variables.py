@@ -13,6 +13,11 @@ SCHEME = "wsgi.url_scheme"
 METHOD = "REQUEST_METHOD"
 AGENT = "HTTP_USER_AGENT"
 
+_NOT_ASKED_AGAIN = (
+    *("HTTP_IF_", "HTTP_RANGE", "HTTP_EXPECT", "HTTP_TRANSFER_ENCODING", "HTTP_UPGRADE"),
+    *("CONTENT_LENGTH", "HTTP_CONTENT_LENGTH"),
+)
+
 
 def header_key(header: str) -> str:
     key = header.upper().replace("-", "_")
@@ -23,3 +28,19 @@ def is_anonymous(request: Variables) -> bool:
     return not (
         "HTTP_COOKIE" in request or "HTTP_AUTHORIZATION" in request or request.get("REMOTE_USER")
     )
+
+
+def is_threaded(request: Variables) -> bool:
+    """Whether the server itself calls the app from several threads or tasks."""
+    return bool(request.get("wsgi.multithread", True))
+
+
+def as_text(request: Variables) -> dict[str, str]:
+    """A copy that shares no object with the server."""
+    return {key: value for key, value in request.items() if isinstance(value, str)}
+
+
+def asking_again(request: Variables, method: str) -> dict[str, str]:
+    """The same request, less what makes it conditional or partial, or promises a body."""
+    kept = {key: value for key, value in request.items() if not key.startswith(_NOT_ASKED_AGAIN)}
+    return {**kept, METHOD: method}

@@ -5,9 +5,12 @@ from typing import Final, Literal
 from msgspec import Struct
 
 from ..request.crawlers import Crawler
+from ..request.page import Page
 from ..settings import Settings
-from .entry import Entry, Epoch
-from .windows import fresh_window
+from . import history, sections, sight
+from .breaker import is_in_outage
+from .entry import Entry, Epoch, Record
+from .windows import windows
 
 GuardSays = Literal["clear", "listed", "target", "error"]
 
@@ -34,6 +37,9 @@ DISABLED: Final = _uncounted("disabled", "'enabled' is off.")
 ROUTE_NOT_CACHED: Final = _uncounted(
     "route-not-cached", "The first route that matches does not set 'negative_cache'."
 )
+NEVER_STORED: Final = _uncounted(
+    "never-stored", "robots.txt, /.well-known/ and the sitemaps always come from the origin."
+)
 STAGING: Final = _uncounted("staging", "The request carries the staging header.")
 READ_FAILED: Final = Decision("read-failed", "The store could not be read.")
 MISS: Final = _uncounted("miss", "No entry can answer. A dead page's response will be stored.")
@@ -41,14 +47,34 @@ EXPIRED: Final = _uncounted("expired", "The entry is past its life. The origin m
 INVALIDATED: Final = Decision(
     "invalidated", "The entry predates an invalidation, or a restart of the store."
 )
+OTHER_RELEASE: Final = Decision("other-release", "Another 'release' confirmed the entry.")
+IN_OUTAGE: Final = Decision(
+    "breaker-refused", "The entry was confirmed while live pages were turning 404 in bulk."
+)
+BLIND: Final = Decision(
+    "recheck-blind", "Re-checks cannot see live pages on this route, so they confirm nothing."
+)
 GUARDED_LISTED: Final = Decision(
     "guarded-listed", "A sitemap lists the URL, so it is never answered or stored.", drops=True
 )
 GUARDED_TARGET: Final = Decision(
     "guarded-target", "The URL is a target, and 'skip_targets' is 'any'.", drops=True
 )
-GUARD_ERROR: Final = Decision("guard-error", "A sitemap is still unread, or the database failed.")
+GUARD_ERROR: Final = Decision(
+    "guard-error", "A sitemap is unread or long out of date, or the database failed."
+)
 EXCLUDED: Final = Decision("bot-excluded", "The crawler is in 'exclude_bots'.", renews=True)
+DOUBTED: Final = Decision(
+    "doubted", "Somebody has got a 2xx or 3xx for the URL since the last 404.", renews=True
+)
+DISPUTED: Final = Decision(
+    "disputed",
+    "The page was found alive after a 404, and has not been only dead for a day since.",
+    renews=True,
+)
+NEW_CRAWLER: Final = Decision(
+    "new-crawler", "The origin has not yet given this crawler the 404 itself.", renews=True
+)
 WOULD_SERVE: Final = Decision(
     "would-serve",
     "This is a dry run. Armed, the fresh entry would answer.",
@@ -73,26 +99,57 @@ GUARDED: Final = {"listed": GUARDED_LISTED, "target": GUARDED_TARGET, "error": G
 
 def decide(
     settings: Settings,
-    entry: Entry | None,
+    record: Record,
+    entry: Entry,
     epoch: Epoch,
     guard: GuardSays,
     crawler: Crawler,
+    page: Page,
     now: int,
 ) -> Decision:
     """The first reason not to answer wins."""
-    if entry is None or entry.status not in settings.statuses:
+    if entry.status not in settings.statuses or (entry.dry_only and not settings.dry_run):
         return MISS
-    if entry.dry_only and not settings.dry_run:
-        return MISS
-    age = now - entry.checked_at
-    if not 0 <= age < settings.life_ms or now - entry.stored_at >= 2 * settings.life_ms:
-        return EXPIRED if entry.epoch == epoch.token else MISS
-    if entry.epoch != epoch.token:
-        return INVALIDATED
+    age, (fresh, life) = now - entry.checked_at, windows(settings, entry)
+    disowned = _disowned(settings, entry, epoch, page)
+    if not 0 <= age < life or now - entry.stored_at >= 2 * life:
+        return MISS if disowned else EXPIRED
+    if disowned:
+        return disowned
     if guard != "clear":
         return GUARDED[guard]
     if crawler.excluded:
         return EXCLUDED
-    if age < fresh_window(settings, entry):
+    if entry.doubted:
+        return DOUBTED
+    if record.disputed_at and history.is_disputed(record, entry):
+        return DISPUTED
+    if not history.is_for(record, entry, crawler.name, life, now):
+        return NEW_CRAWLER
+    if age < fresh:
         return WOULD_SERVE if settings.dry_run else FRESH
+    if sight.is_blind(sight.sight_of(epoch, page.route)):
+        return BLIND
     return WOULD_REVALIDATE if settings.dry_run else STALE
+
+
+def _disowned(settings: Settings, entry: Entry, epoch: Epoch, page: Page) -> Decision | None:
+    """Why the origin's last confirmation no longer counts, if it does not."""
+    if entry.epoch != epoch.token:
+        return INVALIDATED
+    if entry.sections_seen < epoch.sections_seen and sections.is_invalidated(
+        epoch, entry, page.resource
+    ):
+        return INVALIDATED
+    if entry.release != settings.release:
+        return OTHER_RELEASE
+    if epoch.breaker.outages and is_in_outage(epoch.breaker, entry.checked_at):
+        return IN_OUTAGE
+    if epoch.sights and sight.was_confirmed_blindly(sight.sight_of(epoch, page.route), entry):
+        return BLIND
+    return None
+
+
+def stands_in(plain: Decision) -> bool:
+    """Whether the plain URL's entry serves an altered request, whose 404 could not confirm it."""
+    return plain is FRESH or plain is WOULD_SERVE

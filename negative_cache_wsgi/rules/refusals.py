@@ -2,7 +2,9 @@
 
 from ..settings import Settings
 from .decisions import GuardSays
+from .entry import Lifetime
 from .headers import ResponseHead
+from .lifetimes import lifetime_of
 
 _GUARDED = {"listed": "skipped-listed", "target": "skipped-target", "error": "guard-error"}
 
@@ -11,13 +13,28 @@ def is_unshared(head: ResponseHead) -> bool:
     return head.has_cookie or "private" in head.directives
 
 
+def lifetime_refusal(settings: Settings, head: ResponseHead, now: int) -> str | None:
+    """Whether the origin has said not to use the response again."""
+    if settings.ignore_no_store:
+        return None
+    for directive in ("no-store", "no-cache"):
+        if directive in head.directives:
+            return directive
+    lifetime = lifetime_of(head, now)
+    return "no-lifetime" if lifetime and not lifetime.fresh_ms else None
+
+
+def allowed_lifetime(settings: Settings, head: ResponseHead, now: int) -> Lifetime | None:
+    return None if settings.ignore_no_store else lifetime_of(head, now)
+
+
 def head_refusal(
-    settings: Settings, head: ResponseHead, guard: GuardSays, has_room: bool
+    settings: Settings, head: ResponseHead, guard: GuardSays, has_room: bool, now: int
 ) -> str | None:
     if is_unshared(head) and not settings.assume_shared:
         return "has-cookie" if head.has_cookie else "private"
-    if "no-store" in head.directives and not settings.ignore_no_store:
-        return "no-store"
+    if refusal := lifetime_refusal(settings, head, now):
+        return refusal
     if "*" in head.vary:
         return "vary-all"
     if guard != "clear":

@@ -1,25 +1,37 @@
 """How long an entry answers, and how long its parts are kept."""
 
-from ..settings import DAY_MS, HOUR_MS, Settings
-from .entry import Entry
+from ..settings import DAY_MS, Settings
+from .entry import Entry, Record, Sight
+from .history import JUST_MS
+from .sight import is_head_blind
+
+# The time dead and the re-ask curve have to reach across a crawler's longest gaps.
+_REMEMBERED_MS = 366 * DAY_MS
 
 
-def fresh_window(settings: Settings, entry: Entry) -> int:
-    """`fresh_ms`, plus an hour for each day dead if the window may grow."""
-    if settings.max_fresh_ms is None:
-        return settings.fresh_ms
-    dead_for = max(0, entry.checked_at - entry.dead_since)
-    return min(settings.max_fresh_ms, settings.fresh_ms + dead_for * HOUR_MS // DAY_MS)
+def windows(settings: Settings, entry: Entry) -> tuple[int, int]:
+    """The fresh window and the life, both counted from the origin's last confirmation."""
+    fresh, life = settings.fresh_ms, settings.life_ms
+    if settings.max_fresh_ms is not None:
+        dead_for = max(0, entry.checked_at - entry.dead_since)
+        fresh = min(settings.max_fresh_ms, fresh + round(dead_for * settings.fresh_growth))
+        life = max(life, fresh)
+    if allowed := entry.lifetime:
+        fresh = min(fresh, allowed.fresh_ms)
+        life = fresh if allowed.no_stale else min(life, allowed.life_ms)
+    return fresh, life
 
 
-def recheck_method(settings: Settings, entry: Entry, now: int) -> str:
-    return "GET" if now - entry.stored_at >= settings.life_ms else "HEAD"
+def recheck_method(settings: Settings, entry: Entry, sight: Sight, now: int) -> str:
+    return "GET" if is_head_blind(sight) or now - entry.stored_at >= settings.life_ms else "HEAD"
 
 
 def keep_body_s(settings: Settings) -> int:
-    return 2 * settings.life_ms // 1000 + 60
+    """For the longest life that any entry can reach, since entries share bodies."""
+    return max(JUST_MS, 2 * max(settings.life_ms, settings.max_fresh_ms or 0)) // 1000 + 60
 
 
-def keep_record_s(settings: Settings) -> int:
-    """Longer than an entry's life, so that the re-ask curve and the time dead reach past it."""
-    return max(14 * DAY_MS // 1000, keep_body_s(settings))
+def keep_record_s(settings: Settings, record: Record) -> int:
+    if record.entries or record.disputed_at:
+        return max(_REMEMBERED_MS // 1000, keep_body_s(settings))
+    return JUST_MS // 1000

@@ -18,6 +18,7 @@ Count = Annotated[int, Meta(ge=1, le=2**53, description="a whole number, 1 or mo
 CountOrZero = Annotated[int, Meta(ge=0, le=2**53, description="a whole number, 0 or more")]
 Duration = Annotated[int, Meta(ge=1, le=2**42, description="whole milliseconds, 1 or more")]
 DurationOrZero = Annotated[int, Meta(ge=0, le=2**42, description="whole milliseconds, 0 or more")]
+Share = Annotated[float, Meta(ge=0, le=10, description="a number from 0 to 10, such as 0.5")]
 Text = Annotated[str, Meta(min_length=1, description="text that is not empty")]
 Texts = Annotated[tuple[Text, ...], Meta(description="a list of strings, none of them empty")]
 _HEADER = r"^[A-Za-z0-9][A-Za-z0-9_-]*\Z"
@@ -79,6 +80,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     fresh_ms: DurationOrZero = HOUR_MS
     life_ms: Duration = 6 * HOUR_MS
     max_fresh_ms: Duration | None = None
+    fresh_growth: Share = 1 / 24
+    release: Text | None = None
     statuses: Statuses = (404, 410)
     exclude_bots: Texts = ()
     all_clients: Flag = False
@@ -87,7 +90,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     ignore_no_store: Flag = False
     device_independent: Flag = False
     max_bytes: Count = 1 << 20
-    max_concurrent_checks: Count = 8
+    max_concurrent_checks: Count | None = None
     max_concurrent_captures: Count = 16
     check_timeout_ms: Duration = 30_000
     staging_header: Header | None = "X-Staging"

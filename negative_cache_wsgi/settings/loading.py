@@ -218,8 +218,10 @@ def _check_together(settings: Settings) -> None:
     fresh, life, most = settings.fresh_ms, settings.life_ms, settings.max_fresh_ms
     if fresh > life:
         raise bad_value("fresh_ms", fresh, f"at most 'life_ms' ({life})")
-    if most is not None and not fresh <= most <= life:
-        raise bad_value("max_fresh_ms", most, f"from 'fresh_ms' ({fresh}) to 'life_ms' ({life})")
+    if most is not None and most < fresh:
+        raise bad_value("max_fresh_ms", most, f"at least 'fresh_ms' ({fresh})")
+    if most is None and settings.fresh_growth not in (0, Settings().fresh_growth):
+        raise settings_error("'fresh_growth' does nothing by itself. Set 'max_fresh_ms' too.")
     if 429 in settings.statuses:
         raise settings_error("'statuses' holds 429, which says nothing about a page. Remove it.")
     if not settings.dry_run and settings.sitemaps is None:

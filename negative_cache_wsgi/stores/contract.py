@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 FOREVER = 0
+# Values that are wanted no longer than this must not push the others out.
+BRIEF_S = 86_400
 
 
 class NoRoom(Exception):
@@ -43,3 +45,8 @@ class Server(NamedTuple):
     connect: Callable[[], Connection]
     errors: tuple[type[Exception], ...]  # besides OSError, those that mean that it has failed
     max_connections: int
+
+
+def read(connection: Connection, keys: Sequence[bytes]) -> Sequence[bytes | None]:
+    """As an operation for a pool."""
+    return connection.read(keys)

@@ -2,9 +2,10 @@
 
 Its size is bounded like a ring buffer's. Each write takes the next position in a count of all
 bytes written, and whatever lies more than `max_bytes` behind is deleted. Nothing is ever scanned.
+Brief values have a ring of their own, so that crawls of live pages push no entry out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -13,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 
 from ..database.access import Database, number
 from ..database.schema import items
-from .contract import FOREVER, Server
+from .contract import BRIEF_S, FOREVER, Server
 
 # A row's own overhead, and its index entry.
 _ROW_BYTES = 120
@@ -23,11 +24,18 @@ _HALF_PAGE_BYTES = 2048
 _AT_KEY = (items.c.id == bindparam("i")) & (items.c.key == bindparam("k"))
 
 
+_BRIEF_START, _RING_POSITIONS = -(2**62), 2**61
+
+
 def embedded_server(database: Database, max_bytes: int) -> Server:
-    ring, backend = _Ring(database, max_bytes), database.backend
+    backend, sql = database.backend, database.sql
+    brief = _Ring(database, _BRIEF_START, max_bytes // 4)
+    lasting = _Ring(database, 0, max_bytes - max_bytes // 4)
+    value = select(items.c.value).where(_AT_KEY).scalar_subquery
+    reading = cache(lambda n: sql(select(*(value() for _ in range(n))), *("i", "k") * n))
     return Server(
         backend.name,
-        lambda: Embedded(database, ring),
+        lambda: Embedded(database, reading, brief, lasting),
         (database.driver_error,),
         backend.max_request_connections,
     )
@@ -36,13 +44,15 @@ def embedded_server(database: Database, max_bytes: int) -> Server:
 class _Ring:
     """The statements and the trimming that one process's connections share."""
 
-    def __init__(self, database: Database, max_bytes: int) -> None:
+    def __init__(self, database: Database, start: int, max_bytes: int) -> None:
         self.trim_every = min(max_bytes // 64, 256 << 10)
         # Trimming at once covers processes that exit before they have written much.
         self.untrimmed = self.trim_every
         keep, sql = max_bytes - max_bytes // 8, database.sql
 
-        head = select(func.coalesce(func.max(items.c.position), number(0))).scalar_subquery()
+        inside = items.c.position.between(number(start), number(start + _RING_POSITIONS))
+        last = func.coalesce(func.max(items.c.position), number(start))
+        head = select(last).where(inside).correlate(None).scalar_subquery()
         values = {"position": head + bindparam("size"), "value": bindparam("v")}
         insert = database.backend.insert(items)
         insert = insert.values(id=bindparam("i"), key=bindparam("k"), **values)
@@ -56,9 +66,8 @@ class _Ring:
         self.swap = sql(swap, "size", "v", "i", "k", "old")
         self.is_young = sql(select(items.c.id).where(_AT_KEY, is_young), "i", "k")
         self.remove = sql(delete(items).where(_AT_KEY), "i", "k")
-        self.trim = sql(delete(items).where(items.c.position < head - number(keep)))
-        value = select(items.c.value).where(_AT_KEY).scalar_subquery
-        self.read = cache(lambda n: sql(select(*(value() for _ in range(n))), *("i", "k") * n))
+        behind = items.c.position.between(number(start), head - number(keep))
+        self.trim = sql(delete(items).where(behind))
 
 
 def _row(key: bytes) -> tuple[int, bytearray]:
@@ -67,8 +76,11 @@ def _row(key: bytes) -> tuple[int, bytearray]:
 
 
 class Embedded:
-    def __init__(self, database: Database, ring: _Ring) -> None:
-        self._database, self._ring = database, ring
+    def __init__(
+        self, database: Database, reading: Callable[[int], str], brief: _Ring, lasting: _Ring
+    ) -> None:
+        self._database, self._reading = database, reading
+        self._brief, self._lasting = brief, lasting
         self._connection = database.connect_for_requests()
         self._execute = self._connection.cursor().execute
 
@@ -82,42 +94,43 @@ class Embedded:
         rows: list[Any] = []
         for key in keys:
             rows += _row(key)
-        values: Sequence[bytes | None] = self._execute(self._ring.read(len(keys)), rows).fetchone()
+        values: Sequence[bytes | None] = self._execute(self._reading(len(keys)), rows).fetchone()
         return values
 
     def write(self, key: bytes, value: bytes, keep_s: int) -> None:
-        self._grow(self._ring.write, *_row(key), self._size(key, value, keep_s), value)
+        ring, size = self._make_room(key, value, keep_s)
+        self._change(ring.write, (*_row(key), size, value))
 
     def offer(self, key: bytes, value: bytes, keep_s: int) -> None:
-        self._grow(self._ring.offer, *_row(key), self._size(key, value, keep_s), value)
+        ring, size = self._make_room(key, value, keep_s)
+        self._change(ring.offer, (*_row(key), size, value))
 
     def swap(self, key: bytes, old: bytes, new: bytes, keep_s: int) -> bool:
-        return self._grow(self._ring.swap, self._size(key, new, keep_s), new, *_row(key), old)
+        ring, size = self._make_room(key, new, keep_s)
+        return self._change(ring.swap, (size, new, *_row(key), old))
 
     def prolong(self, key: bytes, keep_s: int) -> bool:
-        """A value in the ring's older half has to be written anew."""
-        return bool(self._execute(self._ring.is_young, _row(key)).fetchall())
+        """A value in its ring's older half has to be written anew."""
+        return bool(self._execute(self._ring(keep_s).is_young, _row(key)).fetchall())
 
     def remove(self, key: bytes) -> None:
-        self._change(self._ring.remove, _row(key))
+        self._change(self._lasting.remove, _row(key))
 
     def close(self) -> None:
         self._connection.close()
 
-    def _size(self, key: bytes, value: bytes, keep_s: int) -> int | None:
-        """None leaves the value without a position, so that it is never trimmed."""
-        length = len(key) + len(value)
-        size = length + min(length, _HALF_PAGE_BYTES) + _ROW_BYTES
-        self._ring.untrimmed += size
-        return None if keep_s == FOREVER else size
+    def _ring(self, keep_s: int) -> _Ring:
+        return self._brief if keep_s <= BRIEF_S else self._lasting
 
-    def _grow(self, statement: str, *values: Any) -> bool:
-        ring = self._ring
-        written = self._change(statement, values)
+    def _make_room(self, key: bytes, value: bytes, keep_s: int) -> tuple[_Ring, int | None]:
+        """A size of None leaves the value without a position, so that it is never trimmed."""
+        ring, length = self._ring(keep_s), len(key) + len(value)
+        size = length + min(length, _HALF_PAGE_BYTES) + _ROW_BYTES
+        ring.untrimmed += size
         if ring.untrimmed >= ring.trim_every:
             ring.untrimmed = 0
             self._change(ring.trim, ())
-        return written
+        return ring, None if keep_s == FOREVER else size
 
     def _change(self, statement: str, values: tuple[Any, ...]) -> bool:
         database = self._database

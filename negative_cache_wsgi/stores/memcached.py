@@ -1,5 +1,6 @@
 """The store contract on memcached."""
 
+import contextlib
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from pymemcache.client.base import Client
 from pymemcache.exceptions import MemcacheError, MemcacheServerError, MemcacheUnexpectedCloseError
 
+from .addresses import OneServer, addresses_of_one_host
 from .contract import FOREVER, NoRoom, Server
 
 Address = tuple[str, int] | str
@@ -18,8 +20,19 @@ _MAX_EXPIRY_S = 30 * 86_400
 
 def memcached_server(address: Address, timeout_s: float) -> Server:
     name = address if isinstance(address, str) else f"{address[0]}:{address[1]}"
-    connect = partial(Memcached, address, timeout_s)
+    connect = OneServer(partial(_connect, address, timeout_s), "memcached")
     return Server(f"memcached {name}", connect, (MemcacheError,), _MAX_CONNECTIONS)
+
+
+def _connect(address: Address, timeout_s: float) -> "Memcached":
+    """pymemcache would try only a name's first address."""
+    if isinstance(address, str):
+        return Memcached(address, timeout_s)
+    *others, last = addresses_of_one_host(*address, "memcached")
+    for host in others:
+        with contextlib.suppress(OSError):
+            return Memcached((host, address[1]), timeout_s)
+    return Memcached((last, address[1]), timeout_s)
 
 
 class Memcached:
@@ -31,10 +44,15 @@ class Memcached:
             no_delay=not isinstance(address, str),
             default_noreply=False,
         )
+        try:
+            stats = self._client.stats()
+        except BaseException:
+            self.close()
+            raise
+        self._identity = b"%d %d" % (stats[b"pid"], stats[b"time"] - stats[b"uptime"])
 
     def identity(self) -> bytes:
-        stats = self._client.stats()
-        return b"%d %d" % (stats[b"pid"], stats[b"time"] - stats[b"uptime"])
+        return self._identity
 
     def read(self, keys: Sequence[bytes]) -> Sequence[bytes | None]:
         return [*map(self._client.get_many(keys).get, keys)]

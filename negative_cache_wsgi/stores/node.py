@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from ..errors import StoreError
 from ..rules.entry import Epoch
 from ..support.pool import Pool
@@ -10,6 +12,7 @@ from .contract import FOREVER, Connection, Server
 from .formats import decode_epoch, encode, new_token
 
 MAX_OWED = 10_000
+_ATTEMPTS = 20
 
 Drop = Callable[[Connection, bytes], object]  # on a key
 
@@ -59,7 +62,32 @@ class Node:
         return self.epoch_in(*connection.read([self.epoch_key])) or offered
 
     def replace_epoch(self, connection: Connection, _: object = None) -> None:
-        connection.write(self.epoch_key, encode(self._new_epoch()), FOREVER)
+        """What is known about the origin outlasts the entries."""
+        epoch = self._new_epoch()
+        if old := self.epoch_in(*connection.read([self.epoch_key])):
+            epoch = replace(epoch, breaker=old.breaker, sights=old.sights)
+        connection.write(self.epoch_key, encode(epoch), FOREVER)
+
+    def amend(self, change: Callable[[Epoch], Epoch]) -> tuple[Epoch, Epoch]:
+        """Changes the epoch for every worker. Returns it as it was, and as it is."""
+
+        def swap(connection: Connection, _: None) -> tuple[Epoch, Epoch] | None:
+            for _attempt in range(_ATTEMPTS):
+                (stored,) = connection.read([self.epoch_key])
+                before = self.epoch_in(stored)
+                if stored is None or before is None:
+                    (self.replace_epoch if stored else self.ensure_epoch)(connection)
+                    continue
+                after = change(before)
+                if after == before or connection.swap(
+                    self.epoch_key, stored, encode(after), FOREVER
+                ):
+                    return before, after
+            return None
+
+        if (amended := self.run(swap)) is None:
+            raise StoreError(f"{self.name} is too busy with other changes. Try again.")
+        return amended
 
     def send(self, drop: Drop, key: bytes, insist: bool = False) -> object:
         """A drop that fails is sent again when the server is back. `insist` tries it at once."""

@@ -3,13 +3,16 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from hashlib import blake2b
+from typing import TypeVar
 
 from xxhash import xxh3_64_intdigest
 
 from ..errors import StoreError
 from ..rules.entry import Epoch
-from .contract import Server
+from .contract import Server, read
 from .node import Node
+
+Result = TypeVar("Result")
 
 
 class Nodes:
@@ -54,13 +57,34 @@ class Nodes:
     def invalidate(self, insist: bool = True) -> None:
         self._on_each(lambda node: node.send(node.replace_epoch, node.epoch_key, insist))
 
-    def _on_each(self, work: Callable[[Node], object]) -> None:
+    def amend(self, change: Callable[[Epoch], Epoch], insist: bool = False) -> tuple[Epoch, Epoch]:
+        """Changes every node's epoch. Returns the first one's, as it was and as it is."""
+
+        def amend(node: Node) -> tuple[Epoch, Epoch]:
+            if insist:
+                node.pool.recover()
+            return node.amend(change)
+
+        if insist:
+            self.agree_on_layout()
+        return self._on_each(amend)[0]
+
+    def epochs(self) -> list[Epoch]:
+        """Of the nodes that answer."""
+        found = []
+        for node in self.all:
+            with contextlib.suppress(StoreError):
+                found.append(node.epoch_in(*node.run(read, [node.epoch_key])))
+        return [epoch for epoch in found if epoch]
+
+    def _on_each(self, work: Callable[[Node], Result]) -> list[Result]:
         """Reaches every node that it can before it raises StoreError."""
-        failures = []
+        results, failures = [], []
         for node in self.all:
             try:
-                work(node)
+                results.append(work(node))
             except StoreError as error:
                 failures.append(str(error))
         if failures:
             raise StoreError("; ".join(failures))
+        return results

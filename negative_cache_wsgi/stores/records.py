@@ -2,23 +2,26 @@
 
 import contextlib
 from binascii import b2a_base64
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..errors import StoreError
 from ..request.page import Page
-from ..rules.entry import Change, Entry, Epoch, Record
-from .contract import Connection, NoRoom
+from ..rules.entry import Change, Epoch, Record
+from ..rules.history import emptied
+from .contract import Connection, NoRoom, read
 from .formats import decode_record, encode, new_token
 from .node import Node
 from .nodes import Nodes
 
-# A record without entries only has to outlast the origin requests under way.
-_KEEP_EMPTY_S = 3600
 _ATTEMPTS = 5
 _DIGEST_CHARACTERS = 24
+_KEYS_AT_ONCE = 32
+_NO_RECORD = Record(b"")
 
 
 class Reading(Struct, gc=False):
@@ -34,7 +37,7 @@ class Reading(Struct, gc=False):
 class Records:
     """Every method raises StoreError if its node fails."""
 
-    def __init__(self, nodes: Nodes, keep_s: int) -> None:
+    def __init__(self, nodes: Nodes, keep_s: Callable[[Record], int]) -> None:
         self._nodes, self._keep_s = nodes, keep_s
 
     def place(self, page: Page) -> tuple[Node, bytes]:
@@ -46,101 +49,122 @@ class Records:
         node, key = self.place(page)
         if node.owed and (key in node.owed or node.epoch_key in node.owed):
             raise StoreError(f"{node.name} has yet to receive this page's drop")
-        stored, stored_epoch = node.run(_read, (key, node.epoch_key))
+        stored, stored_epoch = node.run(read, (key, node.epoch_key))
         epoch = node.epoch_in(stored_epoch) or self._nodes.renew_epoch(node, stored_epoch)
         return Reading(node, key, epoch, decode_record(stored), stored is None)
 
+    def read_many(self, pages: Iterable[Page]) -> Iterator[tuple[Page, Record | None]]:
+        """Leaves out the pages whose node fails."""
+        by_node = defaultdict(list)
+        for page in pages:
+            node, key = self.place(page)
+            by_node[node].append((key, page))
+        for node, placed in by_node.items():
+            with contextlib.suppress(StoreError):
+                for start in range(0, len(placed), _KEYS_AT_ONCE):
+                    keys, some = zip(*placed[start : start + _KEYS_AT_ONCE], strict=True)
+                    yield from zip(some, map(decode_record, node.run(read, keys)), strict=True)
+
     def reserve(self, reading: Reading) -> None:
         """Call before asking the origin: gives a URL without a record a generation to write to."""
+
+        def write(connection: Connection, _: None) -> Record:
+            if not reading.key_is_free:
+                return self._begin(connection, reading.key, _NO_RECORD)
+            # If another request's offer wins, this one's write is refused later.
+            record = Record(new_token())
+            connection.offer(reading.key, encode(record), self._keep_s(record))
+            return record
+
         if reading.record is None:
-            reading.record = reading.node.run(
-                _offer_empty if reading.key_is_free else _empty, reading.key
-            )
+            reading.record = reading.node.run(write)
 
     def update(self, reading: Reading, change: Change) -> bool:
         """False if the page was dropped or invalidated since the reading, or `change` declined."""
 
         def while_unchanged(record: Record, epoch: Epoch | None) -> Record | None:
             before = reading.record
-            if before is None or record.generation != before.generation or epoch != reading.epoch:
+            if before is None or record.generation != before.generation:
                 return None
-            entries = change(record.entries)
-            return None if entries is None else Record(record.generation, entries)
+            return change(record) if epoch and epoch.token == reading.epoch.token else None
 
-        return self._swap(reading, while_unchanged)
+        return bool(self._swap(reading.node, reading.key, while_unchanged))
 
-    def supersede(self, reading: Reading, change: Callable[[Entry], Entry]) -> None:
-        """Changes every entry and starts a generation, whatever was written since the reading."""
+    def supersede(self, page: Page, change: Change) -> bool:
+        """Changes the record as it is now, and starts a generation. False if `change` declined.
 
-        def anew(record: Record, _: Epoch | None) -> Record:
-            return Record(new_token(), [change(entry) for entry in record.entries])
+        If that cannot be done, the page is dropped.
+        """
+
+        def anew(record: Record, _: Epoch | None) -> Record | None:
+            changed = change(record)
+            return changed and replace(changed, generation=new_token())
 
         with contextlib.suppress(StoreError):
-            if self._swap(reading, anew):
-                return
-        reading.node.send(_empty, reading.key)
+            if (done := self._swap(*self.place(page), anew)) is not None:
+                return done
+        self.drop(page, None, emptied)
+        return True
 
-    def drop(self, page: Page) -> None:
-        node, key = self.place(page)
-        node.send(_empty, key)
+    def drop(
+        self,
+        page: Page,
+        reading: Reading | None,
+        what_stays: Callable[[Record], Record],
+        insist: bool = False,
+    ) -> bool:
+        """Starts a generation without entries. Says whether the page was known to have any.
+
+        With a reading, the history is taken from that: a live page then costs one round trip.
+        """
+
+        def drop(connection: Connection, key: bytes) -> bool:
+            record = reading.record if reading else decode_record(*connection.read([key]))
+            self._begin(connection, key, what_stays(record or _NO_RECORD))
+            return bool(record and record.entries)
+
+        node, key = (reading.node, reading.key) if reading else self.place(page)
+        return bool(node.send(drop, key, insist))
 
     def purge(self, pages: Iterable[Page], insist: bool) -> bool:
         """Whether any had an entry. It drops all that it can before it raises."""
         found, failure = False, None
         if insist:
             self._nodes.agree_on_layout()
-        for node, key in map(self.place, pages):
+        for page in pages:
             try:
-                found |= bool(node.send(_purge, key, insist and failure is None))
+                found |= self.drop(page, None, emptied, insist and failure is None)
             except StoreError as error:
                 failure = failure or error
         if failure:
             raise failure
         return found
 
-    def _swap(
-        self, reading: Reading, replace: Callable[[Record, Epoch | None], Record | None]
-    ) -> bool:
-        node, key = reading.node, reading.key
+    def _begin(self, connection: Connection, key: bytes, record: Record) -> Record:
+        record = replace(record, generation=new_token())
+        try:
+            connection.write(key, encode(record), self._keep_s(record))
+        except NoRoom:
+            raise StoreError("it is full, and evicts nothing") from None
+        return record
 
-        def swap(connection: Connection, _: None) -> bool:
+    def _swap(
+        self, node: Node, key: bytes, change: Callable[[Record, Epoch | None], Record | None]
+    ) -> bool | None:
+        """False if there is no record or `change` declined, and None if it could not be written."""
+
+        def swap(connection: Connection, _: None) -> bool | None:
             for _attempt in range(_ATTEMPTS):
                 stored, epoch = connection.read((key, node.epoch_key))
                 record = decode_record(stored)
-                record = record and replace(record, node.epoch_in(epoch))
+                record = record and change(record, node.epoch_in(epoch))
                 if stored is None or record is None:
                     return False
-                if connection.swap(key, stored, encode(record), self._keep_s):
+                if connection.swap(key, stored, encode(record), self._keep_s(record)):
                     return True
-            return False
+            return None
 
         try:
             return node.run(swap)
         except NoRoom:
-            return False
-
-
-def _read(connection: Connection, keys: tuple[bytes, ...]) -> Iterable[bytes | None]:
-    return connection.read(keys)
-
-
-def _offer_empty(connection: Connection, key: bytes) -> Record:
-    # If another request's offer won, this one's write is refused later.
-    record = Record(new_token())
-    connection.offer(key, encode(record), _KEEP_EMPTY_S)
-    return record
-
-
-def _empty(connection: Connection, key: bytes) -> Record:
-    record = Record(new_token())
-    try:
-        connection.write(key, encode(record), _KEEP_EMPTY_S)
-    except NoRoom:
-        raise StoreError("it is full, and evicts nothing") from None
-    return record
-
-
-def _purge(connection: Connection, key: bytes) -> bool:
-    record = decode_record(*connection.read([key]))
-    _empty(connection, key)
-    return bool(record and record.entries)
+            return None

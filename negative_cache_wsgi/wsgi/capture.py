@@ -3,10 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from ..engine.doubts import Glance
 from ..engine.watching import Watch
 from ..request.origin import from_snapshot
 from ..request.variables import Headers
 from .protocol import Application, Environ, StartResponse, close
+
+
+def glancing(glance: Glance, start_response: StartResponse) -> StartResponse:
+    def start(status: str, *rest: Any, **named: Any) -> Any:
+        glance(status)
+        return start_response(status, *rest, **named)
+
+    return start
 
 
 class Capture:

@@ -137,19 +137,21 @@ def test_an_excluded_crawler_stores_confirms_and_drops_for_the_others(make_site,
     assert site.outcomes == {"stored": 1, "bot-excluded": 2, "excluded-live": 1}
 
 
-def test_a_clients_head_is_answered_and_can_only_confirm(make_site):
+def test_a_clients_head_is_answered_and_can_confirm_or_raise_a_doubt(make_site):
     site = make_site(exclude_bots=["bingbot"])
     site.crawl("/old-hat", method="HEAD")
     assert not site.crawl("/old-hat").from_storage
 
     site.clock.advance(minutes=50)
     site.crawl("/old-hat", method="HEAD", agent=BINGBOT)
-    site.origin.answers(200)
-    site.crawl("/old-hat", method="HEAD", agent=BINGBOT)
 
     reply = site.crawl("/old-hat", method="HEAD")
     assert (reply.status, reply.body, reply.headers["Age"]) == (404, b"", "0")
     assert reply.headers["Content-Length"] == str(len(BODY))
+
+    site.origin.answers(200)
+    site.crawl("/old-hat", method="HEAD", agent=BINGBOT)
+    assert site.crawl("/old-hat").status == 200
 
 
 def test_confirmations_alone_never_keep_a_body_past_twice_its_life(make_site):
@@ -176,7 +178,8 @@ def test_a_hit_keeps_end_to_end_headers_only(make_site):
         "X-Robots-Tag": "noindex",
         "Vary": "Accept-Encoding",
         "Content-Length": str(len(BODY)),
-        "Age": "0",
+        "Cache-Control": "private",
+        "Age": "9",
         "Cache-Status": "negative-cache; hit; ttl=3600",
     }
 

@@ -37,6 +37,7 @@ EVENTS = {
     "unlisted": lambda site, path: site.lists(*KEPT),
     "invalidated": lambda site, path: site.cache.invalidate(),
     "purged": lambda site, path: site.cache.purge(SHOP + path),
+    "section invalidated": lambda site, path: site.cache.invalidate(prefix=path[:-1]),
     "body lost": lose_the_bodies,
 }
 KEPT = ["/"]

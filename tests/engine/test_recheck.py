@@ -1,5 +1,7 @@
 """Stale answers, and the re-checks behind them."""
 
+import threading
+
 import pytest
 
 from ..support.site import BODY, SHOP
@@ -133,31 +135,56 @@ def test_an_app_that_refuses_head_gets_gets(make_site, refusal):
     assert sum(site.counted("origin_fetch.").values()) == 4
 
 
-def test_a_recheck_carries_only_the_url_the_agent_and_what_the_entry_varies_on(make_site):
+def test_a_recheck_carries_all_text_but_what_makes_it_conditional_or_partial(make_site):
     site = make_site()
-    site.origin.answers(404, headers={"Vary": "Accept-Language"})
-    headers = {
-        "Accept-Language": "de",
-        "X-Api-Key": "k",
-        "If-None-Match": '"1"',
-        "Range": "bytes=0-1",
-    }
-    go_stale(site, "/a%2Fb?x=1", headers=headers)
-    site.crawl("/a%2Fb?x=1", headers=headers, **{"gunicorn.socket": object()})
+    headers = {"X-Tenant": "hats", "If-None-Match": '"1"', "If-Range": '"1"', "Range": "bytes=0-1"}
+    go_stale(site, "/a%2Fb?x=1")
+    site.crawl("/a%2Fb?x=1", headers=headers, SHOP_KEY="k", **{"gunicorn.socket": object()})
 
     first, recheck = site.origin.environs
     assert {key for key in recheck if key.startswith("HTTP_")} == {
-        *("HTTP_HOST", "HTTP_USER_AGENT", "HTTP_ACCEPT_LANGUAGE", "HTTP_X_API_KEY")
+        *("HTTP_HOST", "HTTP_USER_AGENT", "HTTP_X_TENANT")
     }
-    assert "gunicorn.socket" not in recheck
+    assert (recheck["SHOP_KEY"], "gunicorn.socket" in recheck) == ("k", False)
     for key in ("PATH_INFO", "RAW_URI", "QUERY_STRING", "wsgi.url_scheme", "HTTP_USER_AGENT"):
         assert recheck[key] == first[key]
 
 
 def test_a_stale_entry_does_not_answer_if_its_recheck_would_ask_for_another_page(make_site):
-    site = make_site(page_url=lambda environ: environ.get("HTTP_X_PAGE", f"{SHOP}/"))
-    page = {"X-Page": f"{SHOP}/old-hat"}
-    go_stale(site, "/render", headers=page)
+    site = make_site(page_url=lambda environ: environ.get("page", [f"{SHOP}/"])[0])
+    go_stale(site, "/render", page=[f"{SHOP}/old-hat"])
 
-    assert not site.crawl("/render", headers=page).from_storage
-    assert site.crawl("/render", headers=page).from_storage
+    assert not site.crawl("/render", page=[f"{SHOP}/old-hat"]).from_storage
+    assert site.crawl("/render", page=[f"{SHOP}/old-hat"]).from_storage
+
+
+@pytest.mark.parametrize(("setting", "started"), [(None, 1), (2, 2)])
+def test_a_server_without_threads_gets_one_recheck_at_a_time(make_site, setting, started):
+    site = make_site(max_concurrent_checks=setting)
+    go_stale(site, "/a", "/b")
+
+    with site.origin.holding_next_answer() as arrived:
+        site.request("/a", **{"wsgi.multithread": False})
+        assert arrived.wait(30)
+        site.request("/b", **{"wsgi.multithread": False})
+    site.settle()
+
+    assert site.outcomes["recheck-gone"] == started
+
+
+def test_rechecks_share_a_few_threads(make_site):
+    site, threads = make_site(max_concurrent_checks=2), set()
+    paths = [f"/hat-{number}" for number in range(20)]
+    go_stale(site, *paths)
+
+    def app(environ, start_response):
+        threads.add(threading.current_thread())
+        start_response("404 Not Found", [])
+        return []
+
+    site.origin.app = app
+    for path in paths:
+        site.crawl(path)
+
+    assert site.outcomes["recheck-gone"] == 20
+    assert len(threads) <= 2

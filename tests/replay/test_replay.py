@@ -241,7 +241,7 @@ def test_a_prerender_services_log_is_read_by_page(log, tmp_path):
     config = tmp_path / "cache.toml"
     config.write_text('page_url = "path"\nroutes = [{prefix = "/p/", negative_cache = true}]\n')
     alive = logged(1, "/render/https%3A%2F%2Fshop.example%2Fp%2F1", 200)
-    lines = [logged(0, f"/{SHOP}/p/1"), alive, logged(2, f"/{SHOP}/p/1"), logged(3, f"/{SHOP}/p/1")]
+    lines = [logged(0, f"/{SHOP}/p/1"), logged(0, f"/{SHOP}/p/1"), alive, logged(3, f"/{SHOP}/p/1")]
 
     result = json_of("--config", config, "replay", log(lines), "--fresh", "1h")
 
@@ -266,13 +266,19 @@ def test_the_shortest_window_that_saves_nearly_the_most_is_recommended(replay):
     assert "fresh_ms=19800000" in result["verdict"]["reason"]
 
 
+def brief_returns():
+    return [
+        logged(minute, f"/back-{n}", (404, 200)[minute]) for n in range(99) for minute in (0, 1)
+    ]
+
+
 @pytest.mark.parametrize(
     ("lines", "state"),
     [
         (two_days(pages=2), "too-little-evidence"),
         (two_days(pages=50)[:1200], "too-little-evidence"),
         ([logged(0, agent=BROWSER)], "too-little-evidence"),
-        (two_days(comes_back_every=9), "too-risky"),
+        (two_days() + brief_returns(), "too-risky"),
     ],
     ids=["few requests", "under a day", "no crawler", "many returns"],
 )

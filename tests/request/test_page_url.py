@@ -231,16 +231,16 @@ def test_a_request_that_names_no_page_is_not_touched(make_site, page_url):
 
 @pytest.mark.parametrize(
     "page_url",
-    [lambda environ: environ.get("HTTP_X_PAGE"), lambda environ: environ["HTTP_X_PAGE"]],
+    [lambda environ: environ.get("pages", [None])[0], lambda environ: environ["pages"][0]],
     ids=["gives-none", "raises"],
 )
 def test_a_stale_entry_does_not_answer_if_its_recheck_would_lose_the_page(make_site, page_url):
     site = make_site(routes=ROUTES, page_url=page_url)
-    assert is_cached(site, "/render", HTTP_X_PAGE=HAT)
+    assert is_cached(site, "/render", pages=[HAT])
     site.clock.advance(hours=2)
 
-    assert not crawl(site, "/render", HTTP_X_PAGE=HAT).from_storage
-    assert crawl(site, "/render", HTTP_X_PAGE=HAT).from_storage
+    assert not crawl(site, "/render", pages=[HAT]).from_storage
+    assert crawl(site, "/render", pages=[HAT]).from_storage
     assert site.origin.requests == ["GET /render"] * 2
 
 

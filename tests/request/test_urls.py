@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from negative_cache_wsgi.request.urls import split_url
+
 from ..support.site import GOOGLEBOT_MOBILE, SHOP
 from ..support.spellings import RAW_KEYS, crawl, is_cached, spellings, texts
 
@@ -146,8 +148,10 @@ def equal_targets(draw):
 @on_every_server
 @settings(max_examples=60)
 @given(targets=equal_targets())
-def test_targets_that_rfc_3986_calls_equal_share_an_entry(site, raw_key, targets):
-    assert share_an_entry(site, *targets, raw_key=raw_key)
+def test_targets_that_rfc_3986_calls_equal_share_the_plain_ones_entry(site, raw_key, targets):
+    plain = split_url(SHOP + targets[0])[2]
+
+    assert share_an_entry(site, plain, targets[1], raw_key=raw_key)
 
 
 @pytest.mark.parametrize(

@@ -9,18 +9,19 @@ from negative_cache_wsgi.request.routes import NO_ROUTE
 from negative_cache_wsgi.request.senders import Sender
 from negative_cache_wsgi.rules import decisions as d
 from negative_cache_wsgi.rules import leases
-from negative_cache_wsgi.rules.clients import bypass, is_crawl
+from negative_cache_wsgi.rules.clients import Scope, is_crawl
 from negative_cache_wsgi.rules.effects import effect_of
-from negative_cache_wsgi.rules.entry import Entry, Epoch
+from negative_cache_wsgi.rules.entry import Breaker, Entry, Epoch, Lifetime, Outage, Record, Sight
 from negative_cache_wsgi.rules.headers import ResponseHead
 from negative_cache_wsgi.rules.refusals import head_refusal
-from negative_cache_wsgi.settings import HOUR_MS, Route, Settings
+from negative_cache_wsgi.settings import DAY_MS, HOUR_MS, Route, Settings
 
 ARMED = Settings(enabled=True, dry_run=False)
 CRAWLER = Crawler("googlebot", mobile=False, excluded=False, discovers=True)
 EXCLUDED = replace(CRAWLER, excluded=True)
 EPOCH = Epoch(b"now")
-ENTRY = Entry(404, EPOCH.token, checked_at=0, stored_at=0, dead_since=0)
+T = 1000 * DAY_MS
+ENTRY = Entry(404, EPOCH.token, T, stored_at=T, dead_since=T, told={"googlebot": T})
 CACHED = Route(prefix="/", negative_cache=True)
 
 
@@ -52,17 +53,28 @@ def test_what_is_a_crawl(crawler, method, anonymous, expected):
 def test_which_crawls_bypass_the_store(enabled, route, staging, expected):
     page = Page("https://shop.example", "shop.example", "/", route, sender=Sender(staging=staging))
 
-    assert bypass(Settings(enabled=enabled), page) is expected
+    assert Scope(Settings(enabled=enabled)).bypass(page) is expected
 
 
-def decide(hours=0, guard="clear", crawler=CRAWLER, epoch=EPOCH, settings=(), **entry):
-    now = round(hours * HOUR_MS)
-    rules = replace(ARMED, **dict(settings))
-    return d.decide(rules, replace(ENTRY, **entry), epoch, guard, crawler, now)
+def decide(hours=0, guard="clear", crawler=CRAWLER, epoch=(), settings=(), record=(), **entry):
+    return d.decide(
+        replace(ARMED, **dict(settings)),
+        Record(b"", **dict(record)),
+        replace(ENTRY, **entry),
+        replace(EPOCH, **dict(epoch)),
+        guard,
+        crawler,
+        Page("https://shop.example", "shop.example", "/hats/red", CACHED),
+        T + round(hours * HOUR_MS),
+    )
 
 
 DRY = {"dry_run": True}
-LATER = Epoch(b"later")
+GROWING = {"max_fresh_ms": 90 * DAY_MS, "fresh_growth": 1}
+LATER = {"token": b"later"}
+OUTAGE = {"breaker": Breaker(outages=(Outage(T, T + 1),))}
+BLIND = {"sights": {"/": Sight(2**62, 2**62)}}
+BING = replace(CRAWLER, name="bingbot")
 
 
 @pytest.mark.parametrize(
@@ -74,7 +86,7 @@ LATER = Epoch(b"later")
         ({"hours": 5.999}, d.STALE),
         ({"hours": 6}, d.EXPIRED),
         ({"hours": -1}, d.EXPIRED),
-        ({"stored_at": -12 * HOUR_MS}, d.EXPIRED),
+        ({"stored_at": T - 12 * HOUR_MS}, d.EXPIRED),
         ({"status": 403}, d.MISS),
         ({"dry_only": True}, d.MISS),
         ({"dry_only": True, "settings": DRY}, d.WOULD_SERVE),
@@ -85,6 +97,27 @@ LATER = Epoch(b"later")
         ({"guard": "listed"}, d.GUARDED_LISTED),
         ({"epoch": LATER, "guard": "listed"}, d.INVALIDATED),
         ({"hours": 6, "epoch": LATER}, d.MISS),
+        ({"epoch": {"sections": (("/hats/", 1),), "sections_seen": 1}}, d.INVALIDATED),
+        ({"epoch": {"sections": (("/caps/", 1),), "sections_seen": 1}}, d.FRESH),
+        ({"release": "1", "epoch": OUTAGE}, d.OTHER_RELEASE),
+        ({"epoch": OUTAGE, "guard": "listed"}, d.IN_OUTAGE),
+        ({"epoch": BLIND}, d.FRESH),
+        ({"epoch": BLIND, "hours": 1}, d.BLIND),
+        ({"epoch": BLIND, "checked_by": "HEAD"}, d.BLIND),
+        ({"doubted": True, "record": {"disputed_at": T}}, d.DOUBTED),
+        ({"record": {"disputed_at": T}, "settings": DRY}, d.DISPUTED),
+        ({"record": {"disputed_at": T - DAY_MS}, "dead_since": T - DAY_MS}, d.FRESH),
+        ({"record": {"disputed_at": T - 14 * DAY_MS}}, d.FRESH),
+        ({"crawler": BING, "hours": 0.999}, d.FRESH),
+        ({"crawler": BING, "hours": 1}, d.NEW_CRAWLER),
+        ({"crawler": BING, "record": {"fell_at": T}}, d.NEW_CRAWLER),
+        ({"crawler": BING, "hours": 1, "told": {"bingbot": T - 22 * HOUR_MS}}, d.STALE),
+        ({"crawler": BING, "hours": 1, "told": {"bingbot": T - 23 * HOUR_MS}}, d.NEW_CRAWLER),
+        ({"hours": 0.5, "lifetime": Lifetime(1000, HOUR_MS)}, d.STALE),
+        ({"hours": 0.5, "lifetime": Lifetime(1000, 1000)}, d.EXPIRED),
+        ({"hours": 1, "lifetime": Lifetime(DAY_MS, DAY_MS, no_stale=True)}, d.EXPIRED),
+        ({"hours": 240, "settings": GROWING, "dead_since": T - 10 * DAY_MS}, d.FRESH),
+        ({"hours": 241, "settings": GROWING, "dead_since": T - 10 * DAY_MS}, d.EXPIRED),
     ],
     ids=str,
 )
@@ -99,7 +132,7 @@ def test_whether_an_entry_answers(case, expected):
         (d.MISS, "HEAD", 404, "keep"),
         (d.MISS, "GET", 200, "drop"),
         (d.MISS, "GET", 301, "drop"),
-        (d.MISS, "HEAD", 200, "keep"),
+        (d.MISS, "HEAD", 200, "doubt"),
         (d.MISS, "GET", 503, "keep"),
         (d.EXPIRED, "HEAD", 404, "confirm"),
         (d.GUARD_ERROR, "GET", 404, "keep"),
@@ -113,7 +146,7 @@ def test_whether_an_entry_answers(case, expected):
     ids=lambda value: getattr(value, "name", None),
 )
 def test_what_a_response_does(decision, method, status, expected):
-    assert effect_of(ARMED, decision, ENTRY, method, status, False, HOUR_MS) == expected
+    assert effect_of(ARMED, decision, ENTRY, EPOCH, Sight(), method, status, False, T) == expected
 
 
 def test_the_order_of_refusals():
@@ -121,6 +154,8 @@ def test_the_order_of_refusals():
         "has-cookie": ("Set-Cookie", "a=1"),
         "private": ("Cache-Control", "private"),
         "no-store": ("Cache-Control", "no-store"),
+        "no-cache": ("Cache-Control", "no-cache"),
+        "no-lifetime": ("Expires", "0"),
         "vary-all": ("Vary", "*"),
         "oversize": ("Content-Length", "9999999"),
     }
@@ -130,7 +165,7 @@ def test_the_order_of_refusals():
         head = ResponseHead("404 Not Found", [headers[name] for name in left if name in headers])
         guard = "listed" if "skipped-listed" in left else "clear"
 
-        assert head_refusal(ARMED, head, guard, "capture-busy" not in left) == expected
+        assert head_refusal(ARMED, head, guard, "capture-busy" not in left, T) == expected
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ def site(make_site):
 
 def assert_guarded(site, listed, target, **options):
     """The request is cached until its page is listed. Then it is neither answered nor stored."""
+    site.clock.advance(hours=2)  # Listed pages that 404 in quick succession open the breaker.
     site.lists(f"{SHOP}/", "https://other.example/")
     assert is_cached(site, target, **options)
     site.lists(f"{SHOP}/", "https://other.example/", listed)

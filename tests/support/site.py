@@ -16,6 +16,8 @@ from werkzeug.test import create_environ, run_wsgi_app
 from negative_cache_wsgi import NegativeCache
 from negative_cache_wsgi.request.crawlers import GOOGLEBOT
 
+from .servers import wait_until
+
 SHOP = "https://shop.example"
 GOOGLEBOT_MOBILE = (
     "Mozilla/5.0 (Linux; Android 6.0.1; Nexus 5X Build/MMB29P) AppleWebKit/537.36 (KHTML, like "
@@ -50,7 +52,10 @@ class Origin:
         self.answers(404)
 
     def answers(self, status, body=BODY, headers=(), snapshot=False):
-        self._script = status, body, list(dict(headers).items()), snapshot
+        self._script = lambda _: (status, body, list(dict(headers).items()), snapshot)
+
+    def answers_by(self, status_for):
+        self._script = lambda environ: (status_for(environ), BODY, [], False)
 
     @contextmanager
     def holding_next_answer(self):
@@ -64,7 +69,7 @@ class Origin:
     def __call__(self, environ, start_response):
         self.requests.append(f"{environ['REQUEST_METHOD']} {environ['PATH_INFO']}")
         self.environs.append(dict(environ))
-        status, body, headers, snapshot = self._script
+        status, body, headers, snapshot = self._script(environ)
         gate, self._gate = self._gate, None
         if gate:
             gate[0].set()
@@ -134,12 +139,14 @@ class Site:
     def lists(self, *urls):
         urls = [SHOP + url if url.startswith("/") else url for url in urls]
         self.sitemap.write_text(urlset(urls), encoding="utf-8")
-        self.cache.runtime.walker.walk_now(accept=True)
+        self.cache.sync_sitemaps(accept=True)
 
     def environ(self, target, agent=GOOGLEBOT, method="GET", headers=(), base=SHOP, **extra):
         """`target` is the request line's, as it was sent."""
         path, _, query = target.partition("?")
-        environ = create_environ(base_url=base, method=method, headers=dict(headers))
+        environ = create_environ(
+            base_url=base, method=method, headers=dict(headers), multithread=True
+        )
         path_info = unquote_to_bytes(path).decode("latin-1")
         raw = target.encode().decode("latin-1")
         environ.update(PATH_INFO=path_info, RAW_URI=raw, REQUEST_URI=raw, HTTP_USER_AGENT=agent)
@@ -156,8 +163,11 @@ class Site:
         return reply
 
     def settle(self):
-        self.cache.runtime.rechecks.wait(30)
-        self.cache.runtime.sightings.job.run_once()
+        runtime = self.cache.runtime
+        runtime.rechecks.wait(30)
+        wait_until(lambda: runtime.asker.taken <= len(runtime.rechecks.running), what="a probe")
+        runtime.engine.doubts.job.run_once()
+        runtime.sightings.job.run_once()
 
     def counted(self, series=""):
         """The counters under a series, by the rest of their names."""

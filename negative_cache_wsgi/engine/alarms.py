@@ -1,0 +1,40 @@
+"""What an operator should know about the whole site: for the log, check, explain and report."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..rules import breaker, sight
+from ..rules.entry import Epoch, Sight
+
+BREAKER_IS_OPEN = (
+    "The breaker is open: pages that are listed, or were just alive, are giving 404 in bulk. "
+    "No 404 is stored or confirmed until live pages answer again. Look at the last deploy."
+)
+
+
+class Alarm(NamedTuple):
+    part: str
+    message: str
+    urgent: bool
+
+
+def blindness(route: str, known: Sight) -> str | None:
+    if sight.is_blind(known):
+        return (
+            f"Re-checks get 404 for live pages under {route}, so stale requests go to the origin. "
+            "The app needs something from the server that is not text in the request."
+        )
+    if sight.is_head_blind(known):
+        return f"The origin gives HEAD a 404 for live pages under {route}, so re-checks use GET."
+    return None
+
+
+def alarms_in(epochs: Iterable[Epoch], now: int) -> list[Alarm]:
+    alarms = set()
+    for epoch in epochs:
+        if breaker.is_open(epoch.breaker, now):
+            alarms.add(Alarm("breaker", BREAKER_IS_OPEN, urgent=True))
+        for route, known in epoch.sights.items():
+            if message := blindness(route, known):
+                alarms.add(Alarm("re-checks", message, urgent=False))
+    return sorted(alarms)
