@@ -131,7 +131,9 @@ class Settler(Struct):
         crawler, by = lookup.crawler.name, effects.witness(lookup.decision, lookup.method)
         allowed = refusals.allowed_lifetime(self.settings, head, now)
 
-        def confirm(entry: Entry) -> Entry:
+        def confirm(entry: Entry) -> Entry | None:
+            if not effects.may_confirm(self.settings, entry, reading.epoch):
+                return None
             entry = effects.confirmed(entry, effect, crawler, by, now)
             return replace(entry, lifetime=stricter(entry.lifetime, allowed), age_s=head.age_s)
 

@@ -85,6 +85,12 @@ def stored(
     )
 
 
+def may_confirm(settings: Settings, entry: Entry, epoch_at_start: Epoch) -> bool:
+    """While a slow HEAD was under way, the entry may have been stored anew: by another release,
+    or after its section was invalidated. The HEAD says nothing about that one."""
+    return entry.release == settings.release and entry.sections_seen <= epoch_at_start.sections_seen
+
+
 def confirmed(entry: Entry, effect: Effect, crawler: str, by: Witness, now: int) -> Entry:
     """The entry after "confirm" or "renew".
 
