@@ -29,15 +29,15 @@ class _Forwarder(socketserver.BaseRequestHandler):
 
 
 class Relay(socketserver.ThreadingTCPServer):
-    """One worker's way to memcached. While it is cut, memcached keeps its data."""
+    """One worker's way to a server. While it is cut, the server keeps its data."""
 
     daemon_threads = True
     is_cut = has_lost_data = False
     requests = 0
 
-    def __init__(self, memcached):
+    def __init__(self, server):
         super().__init__(("127.0.0.1", 0), _Forwarder)
-        self.upstream = "127.0.0.1", memcached.port
+        self.upstream = "127.0.0.1", server.port
         self.address = f"127.0.0.1:{self.server_address[1]}"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -87,24 +87,27 @@ class SQLiteFaults:
         self._connection.executescript("DROP TRIGGER no_INSERT; DROP TRIGGER no_UPDATE")
 
 
-class MemcachedFaults(SQLiteFaults):
-    """Entries in memcached, and the guard's index in the file."""
+class ServerFaults(SQLiteFaults):
+    """Entries in a TCP server, and the guard's index in the file.
 
-    def __init__(self, path, memcached):
+    `client` has `delete` and `close`, and `settings_for` gives the settings for an address.
+    """
+
+    def __init__(self, path, server, client, settings_for):
         super().__init__(path)
-        self._memcached, self._relays = memcached, []
-        self._client = Client(memcached.address, default_noreply=False)
+        self._server, self._client, self._settings_for = server, client, settings_for
+        self._relays = []
 
     def settings(self):
-        self._relays.append(Relay(self._memcached))
-        return {"memcached": [self._relays[-1].address]}
+        self._relays.append(Relay(self._server))
+        return self._settings_for(self._relays[-1].address)
 
     def evict(self, key):
         self._client.delete(key)
 
     @contextlib.contextmanager
     def store_outage(self, worker):
-        """One worker loses memcached, and the others go on using it."""
+        """One worker loses the server, and the others go on using it."""
         self._relays[worker].is_cut = True
         yield
         self._relays[worker].is_cut = False
@@ -114,3 +117,9 @@ class MemcachedFaults(SQLiteFaults):
         self._client.close()
         for relay in self._relays:
             relay.close()
+
+
+class MemcachedFaults(ServerFaults):
+    def __init__(self, path, memcached):
+        client = Client(memcached.address, default_noreply=False)
+        super().__init__(path, memcached, client, lambda address: {"memcached": [address]})

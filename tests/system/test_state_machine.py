@@ -1,7 +1,7 @@
 """Whatever the order of events, no stored answer is a wrong one and the counters add up."""
 
 import contextlib
-from itertools import count, product
+from itertools import count, cycle, islice, product
 
 import pytest
 from hypothesis import settings
@@ -17,23 +17,30 @@ from hypothesis.stateful import (
 
 from negative_cache_wsgi.errors import StoreError
 
-from ..support.model import CHECK_TIMEOUT_S, FRESH_S, Call
+from ..support.model import CHECK_TIMEOUT_S, FRESH_S, WORDS, Call
 from ..support.model_faults import MemcachedFaults, Relay, SQLiteFaults
-from ..support.model_fleet import ARMED, DRY, Fleet
+from ..support.model_fleet import ARMED, DRY, NEXT_RELEASE, Fleet
 from ..support.servers import wait_until
 from ..support.site import BINGBOT, BROWSER, GOOGLEBOT, GOOGLEBOT_MOBILE, SHOP
 
+AHREFS = "Mozilla/5.0 (compatible; AhrefsBot/7.0; +http://ahrefs.com/robot/)"
+
 # Repeats are weights: events have to meet on one entry to race.
 pages = st.sampled_from([0, 0, 0, 1])
-workers = st.sampled_from([*ARMED, *ARMED, DRY])
-crawlers = st.sampled_from([GOOGLEBOT, GOOGLEBOT, BINGBOT, BINGBOT, GOOGLEBOT_MOBILE])
+workers = st.sampled_from([*ARMED * 3, DRY, DRY, NEXT_RELEASE])
+crawlers = st.sampled_from([GOOGLEBOT, GOOGLEBOT, BINGBOT, BINGBOT, GOOGLEBOT_MOBILE, AHREFS])
 methods = st.sampled_from(["GET", "GET", "GET", "HEAD"])
-answers = st.sampled_from([404] * 6 + [200] * 3 + [410, 301, 503, "snapshot 404", "snapshot 200"])
+answers = st.sampled_from(
+    [404] * 9 + [200] * 2 + [410, 301, 503, "snapshot 404", "snapshot 200", "brief 404"]
+)
 OTHER_CLIENTS = [
     {"agent": BROWSER},
     {"method": "POST"},
     {"headers": {"Cookie": "id=1"}},
     {"headers": {"Authorization": "Bearer x"}},
+    {"agent": "Mozilla/5.0 (compatible; Google-InspectionTool/1.0;)"},
+    {"agent": "Mozilla/5.0+(compatible; UptimeRobot/2.0; http://www.uptimerobot.com/)"},
+    {"agent": "Mozilla/5.0 (Linux; Android 9; SM-G960F) SogouMSE,SogouMobileBrowser/5.28"},
 ]
 SLOW_ANSWERS = ["first GET", "GET", "body", "HEAD", "re-check by HEAD", "re-check by GET"]
 LIVE_ANSWERS = {
@@ -42,14 +49,17 @@ LIVE_ANSWERS = {
     "snapshot": (1, BINGBOT, "snapshot 200"),
     "200 on a phone": (1, GOOGLEBOT_MOBILE, 200),
     "200 in a dry run": (DRY, GOOGLEBOT, 200),
+    "redirect in a dry run": (DRY, GOOGLEBOT, 301),
 }
 RECHECK_ANSWERS = {
     "live re-check": 200,
     "failed re-check": 503,
     "snapshot re-check": "snapshot 404",
 }
-EVENTS = [*LIVE_ANSWERS, "purge", "invalidation", "unwritten 200", "200 begun in an outage"]
+DROPS = ["purge", "invalidation", "section's invalidation"]
+EVENTS = [*LIVE_ANSWERS, *DROPS, "unwritten 200", "200 begun in an outage"]
 EVENTS += [*RECHECK_ANSWERS, "timeout", "failing purge", "failing invalidation", "listing"]
+EVENTS += ["write", "404 on the next release"]
 MEANWHILE = ["nothing", "another slow 404", "stored again"]
 EVICTIONS = [None, "record", "body", "epoch"]
 OUTCOME = "prerender_ops.negative_cache"
@@ -63,9 +73,14 @@ class Crawling(RuleBasedStateMachine):
         super().__init__()
         self.fleet, self.model = fleet, fleet.model
         run = next(_runs)
-        self.paths = [f"/{run}/hat", f"/{run}/cap"]
-        self.outage, self.store_is_down = contextlib.ExitStack(), False
-        self.asked = dict.fromkeys(["miss", "revalidate", "answered"], 0)
+        self.paths = [f"/{run}/hats/red", f"/{run}/caps/red"]
+        self.others = (f"/{run}/other/{number}" for number in count())
+        self.outage = contextlib.ExitStack()
+        self.asked = dict.fromkeys(["miss", "revalidate", "answered", "probe", "live", "moved"], 0)
+        # The breaker, and what probes have found, must not carry over from the last run.
+        fleet.clock.advance(hours=1)
+        fleet.evict("epoch", self.paths[0])
+        self.model.start_over()
         self.counted_before = self.counters()
 
     @initialize()
@@ -85,23 +100,31 @@ class Crawling(RuleBasedStateMachine):
 
     def crawl(self, worker, page, agent, method, answer, slow):
         """Returns the origin's calls that the request led to."""
-        path, before = self.paths[page], set(self.fleet.held)
-        result = self.fleet.request(worker, path, agent=agent, method=method)
+        target, before = page if isinstance(page, str) else self.paths[page], set(self.fleet.held)
+        predicted = self.predictions(worker)
+        result = self.fleet.request(worker, target, agent=agent, method=method)
         calls = list(set(self.fleet.held) - before)
         if isinstance(result, Call):
             self.asked["miss"] += 1
+            result.was_predicted = self.predictions(worker) > predicted
         else:
             assert agent != BINGBOT, "an excluded crawler was answered"
             assert worker != DRY, "a dry run answered"
-            self.check_hit(path, agent == GOOGLEBOT_MOBILE, method, result, calls)
+            self.check_hit(self.fleet.asked, method, result, calls)
         for call in calls:
-            call.status, call.snapshot = int(str(answer)[-3:]), isinstance(answer, str)
+            kind, _, status = str(answer).rpartition(" ")
+            call.status, call.snapshot = int(status), kind == "snapshot"
+            call.word = "" if call.snapshot else kind
             if not slow:
                 self.deliver(call)
         return calls
 
-    def check_hit(self, path, mobile, method, reply, rechecks):
-        age = self.model.check_answer(path, mobile, reply)
+    def predictions(self, worker):
+        outcomes = self.fleet.workers[worker].outcomes if worker == DRY else {}
+        return outcomes.get("would-serve", 0) + outcomes.get("would-revalidate", 0)
+
+    def check_hit(self, asked, method, reply, rechecks):
+        age = self.model.check_answer(asked, reply)
         assert reply.body.decode() == (f"call {reply.headers['X-Call']}" if method == "GET" else "")
         self.asked["answered"] += 1
         self.asked["revalidate"] += len(rechecks)
@@ -111,33 +134,115 @@ class Crawling(RuleBasedStateMachine):
             assert not rechecks, "a fresh entry was re-checked"
             self.model.reached["fresh hit"] += 1
         elif rechecks:
-            assert [(c.path, c.mobile) for c in on_time].count((path, mobile)) == 1, "two re-checks"
+            assert [c.asked.variant for c in on_time].count(asked.variant) == 1, "two re-checks"
             self.model.reached[f"stale hit with a {rechecks[0].method}"] += 1
         else:
             assert under_way, "a stale entry was answered, and nobody asked the origin"
             self.model.reached["stale hit without a re-check"] += 1
 
-    @rule(worker=st.sampled_from(ARMED), page=pages, client=st.sampled_from(OTHER_CLIENTS))
-    def visit(self, worker, page, client):
+    @rule(
+        worker=st.sampled_from(ARMED),
+        page=pages,
+        client=st.sampled_from(OTHER_CLIENTS),
+        status=st.sampled_from([404, 404, 200, 302]),
+    )
+    def visit(self, worker, page, client, status):
+        self.crawl(0, page, GOOGLEBOT, "GET", 404, slow=False)
+        self.send_other_client(worker, page, client, status)
+        self.follow(1, page)
+
+    def send_other_client(self, worker, page, client, status):
         call = self.fleet.request(worker, self.paths[page], **client)
         assert isinstance(call, Call), "a request that is no crawler's was answered"
-        # It stays out of the model, so an answer that it stored or confirmed is caught.
-        call.status = 404
+        # Its 404 stays out of the model, so an answer that it stored or confirmed is caught.
+        call.status = status
         self.fleet.release(call, headers_only=False)
+        if status != 404:
+            self.model.sighted(self.paths[page], by_write="method" in client)
+
+    @rule(path=st.sampled_from(["/robots.txt", "/.well-known/acme-challenge/x", "/sitemap.xml"]))
+    def ask_about_the_whole_site(self, path):
+        for _ in range(2):
+            assert self.crawl(0, path, GOOGLEBOT, "GET", 404, slow=False), f"{path} was stored"
+
+    @rule(minutes=st.sampled_from([0, 70, 400]), worker=workers, page=pages)
+    def add_an_ignored_parameter(self, minutes, worker, page):
+        self.fleet.clock.advance(minutes=minutes)
+        self.crawl(worker, f"{self.paths[page]}?utm_id=1", GOOGLEBOT, "GET", 404, slow=False)
+        self.follow(worker, page)
+
+    @rule(minutes=st.sampled_from([10, 70]), page=pages)
+    def come_as_another_crawler(self, minutes, page):
+        for wait in (0, minutes):
+            self.crawl(0, page, GOOGLEBOT, "GET", 404, slow=False)
+            self.fleet.clock.advance(minutes=wait)
+        self.crawl(0, page, GOOGLEBOT, "GET", 404, slow=False)
+        self.crawl(1, page, AHREFS, "GET", 404, slow=True)
+
+    @rule(
+        word=st.sampled_from([word for word in WORDS if word]),
+        method=methods,
+        minutes=st.sampled_from([0, 20, 70]),
+    )
+    def say_how_long_to_keep_it(self, word, method, minutes):
+        self.crawl(0, 0, BINGBOT, method, f"{word} 404", slow=False)
+        self.fleet.clock.advance(minutes=minutes)
+        self.follow(1, 0)
+
+    @precondition(lambda self: not (self.model.store_is_down or self.model.guard_is_down))
+    @rule(blind_to=st.sampled_from([(), ("HEAD",), ("HEAD", "GET")]), hours=st.integers(0, 2))
+    def probe_a_live_page(self, blind_to, hours):
+        """A stale entry is re-checked, and then a probe shows what the re-check was worth."""
+        self.crawl(0, 0, GOOGLEBOT, "GET", 404, slow=False)
+        self.fleet.clock.advance(hours=2)
+        rechecked = [x.is_recheck for x in self.crawl(0, 0, GOOGLEBOT, "GET", 404, slow=False)]
+        probes, self.fleet.blind_to = len(self.fleet.probes), blind_to
+        self.crawl(0, next(self.others), GOOGLEBOT, "GET", 200, slow=False)
+        self.fleet.blind_to = ()
+        assert len(self.fleet.probes) > probes or not any(rechecked), "no probe was sent"
+        for _ in range(2):
+            self.crawl(1, 0, GOOGLEBOT, "GET", 404, slow=False)
+            self.fleet.clock.advance(hours=hours)
+
+    @precondition(lambda self: not self.model.store_is_down)
+    @rule(page=pages, minutes=st.sampled_from([1, 30]))
+    def deploy_badly_and_roll_back(self, page, minutes):
+        others = list(islice(self.others, 5))
+
+        def crawl_all(paths, status):
+            for worker, path in zip(cycle(ARMED), paths):
+                self.crawl(worker, path, GOOGLEBOT, "GET", status, slow=False)
+
+        crawl_all(others, 200)
+        broken_at = self.fleet.clock()
+        crawl_all([page, *others], 404)
+        self.fleet.clock.advance(minutes=minutes)
+        crawl_all([1 - page], 404)
+        crawl_all(others * 2, 200)
+        self.model.rolled_back(broken_at)
+        self.fleet.clock.advance(seconds=1)
+        crawl_all([0, 1], 404)
+        self.model.reached["bad deploy"] += 1
 
     @precondition(lambda self: self.fleet.held)
-    @rule(which=st.integers(0, 5), headers_only=st.booleans(), probe=workers)
-    def release(self, which, headers_only, probe):
+    @rule(which=st.integers(0, 5), headers_only=st.booleans(), follower=workers)
+    def release(self, which, headers_only, follower):
         held = list(self.fleet.held)
         call = held[which % len(held)]
         self.deliver(call, headers_only and not call.is_recheck and not call.delivered_at)
-        self.probe(probe, self.paths.index(call.path), call.mobile)
+        self.follow(follower, call.asked.path, call.asked.mobile)
 
     def deliver(self, call, headers_only=False):
+        if call.was_predicted and not call.delivered_at and call.status < 400:
+            self.asked["live" if call.status < 300 else "moved"] += 1
+        probes = len(self.fleet.probes)
         self.fleet.release(call, headers_only)
-        self.model.delivered(call, self.store_is_down)
+        self.model.delivered(call)
+        if sent := len(self.fleet.probes) - probes:
+            self.asked["probe"] += sent
+            self.model.probed(self.fleet.blind_to)
 
-    def probe(self, worker, page, mobile=False):
+    def follow(self, worker, page, mobile=False):
         """A crawler comes straight after an event, and finds the origin slow."""
         self.crawl(worker, page, GOOGLEBOT_MOBILE if mobile else GOOGLEBOT, "GET", 404, slow=True)
 
@@ -146,13 +251,13 @@ class Crawling(RuleBasedStateMachine):
         self.fleet.clock.advance(minutes=minutes)
         self.crawl(worker, 0, GOOGLEBOT, "GET", answer, slow=True)
 
-    @rule(worker=workers, page=pages, visits=st.integers(1, 3), head=st.booleans())
+    @rule(worker=workers, page=pages, visits=st.sampled_from([1, 2, 3, 8]), head=st.booleans())
     def stay_dead_for_hours(self, worker, page, visits, head):
         agent, method = (BINGBOT, "HEAD") if head else (GOOGLEBOT, "GET")
         for _ in range(visits):
             self.fleet.clock.advance(hours=4)
             self.crawl(worker, page, agent, method, 404, slow=False)
-        self.probe(0, page)
+        self.follow(0, page)
 
     @rule(
         slow=st.sampled_from(SLOW_ANSWERS),
@@ -164,19 +269,23 @@ class Crawling(RuleBasedStateMachine):
         """A whole race in one step, since chance seldom lines its parts up."""
         calls = self.start_a_slow_404(slow)
         self.happen(event)
-        if evicted and not self.store_is_down:
-            self.fleet.evict(evicted, self.paths[0])
+        if evicted and not self.model.store_is_down:
+            self.evict(evicted, 0)
         if meanwhile != "nothing":
             self.crawl(1, 0, GOOGLEBOT, "GET", 404, slow=meanwhile != "stored again")
         self.fleet.clock.advance(minutes=1)
         for call in calls:
             self.deliver(call)
-        self.probe(1, 0)
+        if not self.model.store_is_down:
+            for began in self.fleet.stored_calls(self.paths[0]):
+                self.model.check_stored(self.paths[0], began)
+        self.follow(NEXT_RELEASE if "release" in event else 1, 0)
 
     def start_a_slow_404(self, slow):
         if slow == "first GET":
-            self.purge_or_invalidate(0, 0, everything=False)
+            self.purge_or_invalidate(0, 0, "purge")
         else:
+            self.crawl(0, 0, GOOGLEBOT, "GET", 404, slow=False)
             self.crawl(0, 0, BINGBOT, "GET", 404, slow=False)
         if slow == "re-check by GET":
             self.fleet.clock.advance(hours=4)
@@ -189,18 +298,22 @@ class Crawling(RuleBasedStateMachine):
         return calls
 
     def happen(self, event):
-        if event in ("purge", "invalidation"):
-            self.purge_or_invalidate(1, 0, everything=event == "invalidation")
+        if event in DROPS:
+            self.purge_or_invalidate(1, 0, event)
+        elif event == "write":
+            self.send_other_client(1, 0, {"method": "PUT"}, 200)
+        elif event == "404 on the next release":
+            self.crawl(NEXT_RELEASE, 0, GOOGLEBOT, "GET", 404, slow=False)
         elif event.startswith("failing"):
             self.end_outage()
             self.start_outage(1)
-            self.purge_or_invalidate(1, 0, everything="invalidation" in event)
-            self.probe(0, 0)
+            self.purge_or_invalidate(1, 0, event.removeprefix("failing "))
+            self.follow(0, 0)
             self.end_outage()
         elif event == "listing":
             self.end_outage()
-            self.list_or_unlist(1, 0, briefly=True, probe=0, answer=503)
-            self.list_or_unlist(1, 0, briefly=True, probe=0, answer=404)
+            self.list_or_unlist(1, 0, briefly=True, follower=0, answer=503)
+            self.list_or_unlist(1, 0, briefly=True, follower=0, answer=404)
         elif event == "unwritten 200":
             calls = self.crawl(1, 0, BINGBOT, "GET", 200, slow=True)
             self.end_outage()
@@ -222,36 +335,51 @@ class Crawling(RuleBasedStateMachine):
             worker, agent, answer = LIVE_ANSWERS[event]
             self.crawl(worker, 0, agent, "GET", answer, slow=False)
 
-    @rule(worker=workers, page=pages, everything=st.booleans())
-    def purge_or_invalidate(self, worker, page, everything):
-        cache = self.fleet.workers[worker].cache
+    @rule(worker=workers, page=pages, drop=st.sampled_from(DROPS))
+    def purge_or_invalidate(self, worker, page, drop):
+        cache, path = self.fleet.workers[worker].cache, self.paths[page]
+        prefix = "/" if drop == "invalidation" else path.removesuffix("red")
         try:
-            cache.invalidate() if everything else cache.purge(SHOP + self.paths[page])
+            if drop == "purge":
+                cache.purge(SHOP + path)
+            else:
+                cache.invalidate(None if drop == "invalidation" else prefix)
         except StoreError:
-            assert self.store_is_down
+            assert self.model.store_is_down
+            for each in self.paths:
+                self.model.may_forget(each, history=True)
             return
-        for path in self.paths if everything else [self.paths[page]]:
-            self.model.bar(path, "an invalidation" if everything else "a purge")
+        why = f"an {drop}" if drop == "invalidation" else f"a {drop}"
+        for each in self.paths:
+            if each.startswith(prefix):
+                self.model.bar(each, why, drops=drop == "purge")
 
     @precondition(lambda self: not self.model.guard_is_down)
-    @rule(worker=workers, page=pages, briefly=st.booleans(), probe=workers, answer=answers)
-    def list_or_unlist(self, worker, page, briefly, probe, answer):
+    @rule(worker=workers, page=pages, briefly=st.booleans(), follower=workers, answer=answers)
+    def list_or_unlist(self, worker, page, briefly, follower, answer):
         for _ in range(2 if briefly else 1):
             self.model.listed = (self.model.listed & set(self.paths)) ^ {self.paths[page]}
             self.fleet.workers[worker].lists("/", *self.model.listed)
             guarded = self.fleet.counted(f"{OUTCOME}.guarded-listed")
-            self.crawl(probe, page, GOOGLEBOT, "GET", answer, slow=False)
-            if self.fleet.counted(f"{OUTCOME}.guarded-listed") > guarded and not self.store_is_down:
+            self.crawl(follower, page, GOOGLEBOT, "GET", answer, slow=False)
+            if (
+                self.fleet.counted(f"{OUTCOME}.guarded-listed") > guarded
+                and not self.model.store_is_down
+            ):
                 self.model.bar(self.paths[page], "the guard's refusal")
 
-    @precondition(lambda self: not self.store_is_down)
+    @precondition(lambda self: not self.model.store_is_down)
     @rule(what=st.sampled_from(EVICTIONS[1:]), page=pages)
     def evict(self, what, page):
         self.fleet.evict(what, self.paths[page])
+        if what == "epoch":
+            self.model.lost_the_epoch()
+        elif what == "record":
+            self.model.may_forget(self.paths[page], history=True)
 
     @rule(part=st.sampled_from([*ARMED, "guard"]), answer=answers, agent=crawlers)
     def start_or_end_an_outage(self, part, answer, agent):
-        if self.store_is_down or self.model.guard_is_down:
+        if self.model.store_is_down or self.model.guard_is_down:
             self.end_outage()
         else:
             self.start_outage(part)
@@ -263,27 +391,30 @@ class Crawling(RuleBasedStateMachine):
             self.model.guard_is_down = True
         else:
             self.outage.enter_context(self.fleet.faults.store_outage(part))
-            self.store_is_down = True
+            self.model.store_is_down = True
 
     def end_outage(self):
         self.outage.close()
-        self.store_is_down = self.model.guard_is_down = False
-        for site in self.fleet.workers:
-            site.cache.runtime.tend()
+        self.fleet.tend()
         self.model.outage_ended()
 
     def counters(self):
-        misses, rechecks, served, served_misses, served_rechecks = self.fleet.counted(
+        misses, rechecks, served, served_misses, served_rechecks, *others = self.fleet.counted(
             *("origin_fetch.miss", "origin_fetch.revalidate", "bot_serve."),
             *("bot_serve.origin.miss.", "bot_serve.origin.negative-revalidate."),
+            *("origin_fetch.probe", f"{OUTCOME}.would-serve-live", f"{OUTCOME}.would-serve-moved"),
         )
         assert (misses, rechecks) == (served_misses, served_rechecks)
-        return {"miss": misses, "revalidate": rechecks, "answered": served - misses}
+        return dict(zip(self.asked, [misses, rechecks, served - misses, *others], strict=True))
 
     @invariant()
     def the_origins_requests_are_the_counted_ones(self):
         counted = {name: n - self.counted_before[name] for name, n in self.counters().items()}
         assert counted == self.asked
+
+    @invariant()
+    def the_origin_is_asked_as_the_crawler_asked_it(self):
+        assert not self.fleet.faulty_asks
 
     def teardown(self):
         self.end_outage()
@@ -309,8 +440,11 @@ def test_no_order_of_events_gives_a_wrong_answer(fleet):
     )
 
     reached = fleet.model.reached
-    for wanted in ("fresh hit", "stale hit with a HEAD", "stale hit with a GET", "overtaken"):
-        assert any(wanted in name for name in reached), f"the runs never reached: {wanted}"
+    for wanted in (
+        *("fresh hit", "stale hit with a HEAD", "stale hit with a GET", "overtaken", "dispute"),
+        *("another crawler", "in doubt", "bad deploy", "blind to HEAD and GET"),
+    ):
+        assert any(wanted in name for name in +reached), f"the runs never reached: {wanted}"
     outcomes = ("gone", "live", "moved", "error")
     started, *ended = fleet.counted(
         "origin_fetch.revalidate", *(f"{OUTCOME}.recheck-{o}" for o in outcomes)
@@ -331,9 +465,11 @@ def test_no_slow_404_wins_any_race(fleet):
         finally:
             machine.teardown()
 
-    events = ("a 200", "an unwritten 200", "a purge", "an invalidation")
+    events = ("a 200", "an unwritten 200", "a write", "a purge", "an invalidation")
+    events += ("a section's invalidation",)
     overtaken = {f"{slow} overtaken by {event}" for slow in ("404", "re-check") for event in events}
     assert overtaken | {"late re-check"} <= set(fleet.model.reached)
+    assert all(fleet.counted(f"{OUTCOME}.would-serve-live", f"{OUTCOME}.would-serve-moved"))
 
 
 def test_a_200_whose_write_vanished_on_the_way_to_memcached_is_made_good(make_site, memcached):
