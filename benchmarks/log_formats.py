@@ -14,8 +14,9 @@ from datetime import datetime, timezone
 from pathlib import Path
 from urllib.parse import quote
 
+from negative_cache_wsgi.replay.candidates import Choices
 from negative_cache_wsgi.replay.logs import Logs
-from negative_cache_wsgi.replay.options import site_settings, windows_to_try
+from negative_cache_wsgi.replay.options import site_settings
 from negative_cache_wsgi.replay.run import replay_logs
 
 from .simulated_month import write_log
@@ -98,7 +99,7 @@ def files(requests):
 
 def main(lines=100_000):
     site = site_settings(None, (), (), False, False)
-    windows, savings = windows_to_try(site, (), None, None), set()
+    savings = set()
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "access.log")
         write_log(log, lines)
@@ -106,7 +107,7 @@ def main(lines=100_000):
             log.write_bytes(data)
             given = [OWN_FORMAT] if name == "--log-format" else []
             started = time.process_time()
-            result = replay_logs([str(log)], site, windows, log_formats=given)
+            result = replay_logs([str(log)], site, Choices(), log_formats=given, pages_only=True)
             rate = lines / (time.process_time() - started)
             savings.add(result.policies[0].saved)
             assert (result.lines, result.unreadable, len(savings)) == (lines, 0, 1)

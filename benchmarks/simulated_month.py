@@ -15,11 +15,11 @@ from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from negative_cache_wsgi.replay.options import site_settings, windows_to_try
+from negative_cache_wsgi.replay.candidates import Choices
+from negative_cache_wsgi.replay.options import site_settings
 from negative_cache_wsgi.replay.run import replay_logs
 from negative_cache_wsgi.report.units import window
 from negative_cache_wsgi.request.crawlers import GOOGLEBOT
-from negative_cache_wsgi.settings import HOUR_MS
 
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"
 START_S = 1_767_225_600  # 1 January 2026
@@ -90,14 +90,10 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, metavar="FILE", help="write the log here")
     options = parser.parse_args()
     site = site_settings(None)
-    windows = [
-        *windows_to_try(site, [HOUR_MS, 2 * HOUR_MS, 4 * HOUR_MS]),
-        *windows_to_try(site, [HOUR_MS], max_fresh=6 * HOUR_MS),
-    ]
     with TemporaryDirectory() as folder:
         log = options.keep or Path(folder, "month.log")
         write_requests(log, month(options.pages, options.returning, options.seed))
-        result = replay_logs([str(log)], site, windows)
+        result = replay_logs([str(log)], site, Choices())
     print(
         f"A simulated month: {result.lines:,} requests for {result.dead_urls:,} pages, "
         f"of which {result.returned_urls:,} came back.\n"

@@ -6,9 +6,20 @@ from pathlib import Path
 import click
 import msgspec
 
+from ..settings import Share
 from .documents import duration, html_option, publish
 from .loading import Source, pass_source
 from .output import json_option, progress_line
+
+
+def _growth(text: str) -> float:
+    part, _, whole = text.partition("/")
+    try:
+        return msgspec.convert(float(part) / float(whole or 1), Share)
+    except (ValueError, ZeroDivisionError, msgspec.ValidationError):
+        raise click.ClickException(
+            f"--growth must be a number from 0 to 10, such as 0.5 or 1/24, not {text!r}."
+        ) from None
 
 
 @click.command()
@@ -20,7 +31,13 @@ from .output import json_option, progress_line
     help="A fresh window to try, such as 1h. Repeatable. Without it, a sweep is tried.",
 )
 @click.option("--life", type=duration, help="How long an entry may answer. The default is 6h.")
-@click.option("--max-fresh", type=duration, help="Let windows grow by an hour a day, up to this.")
+@click.option("--max-fresh", type=duration, help="Let windows grow with the time dead, up to this.")
+@click.option(
+    "--growth",
+    type=_growth,
+    metavar="SHARE",
+    help="The share of the time dead that is added to each --fresh, such as 0.5 or 1/24.",
+)
 @click.option(
     "--sitemap",
     multiple=True,
@@ -47,6 +64,7 @@ def replay(
     fresh: tuple[int, ...],
     life: int | None,
     max_fresh: int | None,
+    growth: float | None,
     sitemap: tuple[str, ...],
     exclude_bot: tuple[str, ...],
     all_clients: bool,
@@ -60,8 +78,9 @@ def replay(
     A LOG is the access log of a web server, load balancer or CDN, as text or JSON. It may be
     compressed with gzip, bzip2 or xz; - is standard input.
     """
+    from ..replay.candidates import Choices
     from ..replay.errors import ReplayError
-    from ..replay.options import site_settings, windows_to_try
+    from ..replay.options import site_settings
     from ..replay.presentation import present
     from ..replay.run import replay_logs
 
@@ -70,9 +89,11 @@ def replay(
     app = source.load().settings if source.app or source.config else None
     settings = site_settings(app, sitemap, exclude_bot, all_clients, device_independent)
     try:
-        windows = windows_to_try(settings, fresh, life, max_fresh)
+        choices = Choices(fresh, life, max_fresh, growth)
         with progress_line() as show:
-            result = replay_logs(logs or ("-",), settings, windows, show, log_format)
+            result = replay_logs(
+                logs or ("-",), settings, choices, show, log_format, pages_only=not app
+            )
     except ReplayError as error:
         raise click.ClickException(str(error)) from error
     publish(msgspec.to_builtins(result), present(result), as_json, html)

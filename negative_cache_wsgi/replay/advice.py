@@ -4,37 +4,68 @@ from msgspec.structs import replace
 
 from ..report import conclusion as bar
 from ..report.conclusion import Conclusion
-from ..report.units import count, window
+from ..report.units import count, duration
+from ..settings import DAY_MS, Settings
+from .candidates import LONGEST_CAP_MS, longest_cap
 from .result import Policy
 
-_NEARLY = 0.9
+_NEARLY = 0.95
 _RULE = (
-    f"{bar.RULE} Of those that pass and save at least {_NEARLY:.0%} as much as the best of them, "
-    "the one with the fewest wrong answers is recommended."
+    f"{bar.RULE} It must start at a day or less, and end at no more than half the time covered. "
+    f"Of those that pass and save at least {_NEARLY:.0%} as much as the best of them, the one with "
+    "the fewest wrong answers is recommended, and then the shortest."
 )
 
 
-def recommend(policies: list[Policy], span_ms: int) -> tuple[Policy | None, Conclusion]:
-    if lack := bar.lacking_evidence(span_ms, max(policy.saved for policy in policies)):
+def is_allowed(policy: Policy, span_ms: int) -> bool:
+    """One passing 404 hides a page for the first window, whatever this traffic shows."""
+    return policy.fresh_ms <= DAY_MS and 2 * policy.longest_ms <= span_ms
+
+
+def passes(policy: Policy) -> bool:
+    return policy.saved >= bar.MIN_SAVED and not bar.is_too_risky(policy.saved, policy.wrong)
+
+
+def recommend(
+    site: Settings, policies: list[Policy], span_ms: int
+) -> tuple[Policy | None, Conclusion]:
+    allowed = [policy for policy in policies if is_allowed(policy, span_ms)]
+    most = max(policy.saved for policy in allowed or policies)
+    if lack := bar.lacking_evidence(span_ms, most):
         return None, replace(bar.too_little_evidence(f"{lack} Try a longer log."), rule=_RULE)
-    passing = [
-        policy
-        for policy in policies
-        if policy.saved >= bar.MIN_SAVED and not bar.is_too_risky(policy.saved, policy.wrong)
-    ]
+    if not allowed:
+        reason = (
+            "Each of these windows starts above a day, or ends above half the time covered. "
+            "Leave out --fresh to try others."
+        )
+        return None, Conclusion("not-ready", "No window is recommended.", reason, _RULE)
+    passing = list(filter(passes, allowed))
     if not passing:
         reason = f"Pages come back too often for these windows. {bar.TO_LOWER_THE_RISK}"
         return None, Conclusion("too-risky", "No window is recommended.", reason, _RULE)
     enough = _NEARLY * max(policy.saved for policy in passing)
     best = min(
         (policy for policy in passing if policy.saved >= enough),
-        key=lambda policy: (policy.wrong, policy.fresh_ms, policy.max_fresh_ms or 0),
+        key=lambda it: (it.wrong, it.fresh_ms, it.longest_ms, it.fresh_growth, -it.life_ms),
     )
-    settings = {name: getattr(best, name) for name in ("fresh_ms", "max_fresh_ms", "life_ms")}
     reason = (
         f"It would have saved {count(best.saved, 'origin request')} and given "
-        f"{count(best.wrong, 'wrong answer')}. Confirm that in a dry run, with "
-        f"{', '.join(f'{name}={ms}' for name, ms in settings.items() if ms is not None)}."
+        f"{count(best.wrong, 'wrong answer')}. Confirm that in a dry run, with these settings."
     )
-    headline = f"Recommended: a fresh window of {window(best.fresh_ms, best.max_fresh_ms)}."
-    return best, Conclusion("ready", headline, reason, _RULE)
+    headline = f"Recommended: a fresh window of {best.name}."
+    return best, Conclusion("ready", headline, reason, _RULE, _settings_for(site, best))
+
+
+def is_cut_short(span_ms: int, repeats: int, policies: list[Policy]) -> bool:
+    """Whether repeats are left that the longer windows of a longer log might reach."""
+    most = max(policy.saved for policy in policies)
+    return longest_cap(span_ms) < LONGEST_CAP_MS and most < _NEARLY * repeats
+
+
+def _settings_for(site: Settings, policy: Policy) -> dict[str, str | float]:
+    """To go over the site's own, so a cap that it has is always replaced."""
+    settings: dict[str, str | float] = {"fresh_ms": duration(policy.fresh_ms)}
+    if policy.max_fresh_ms or site.max_fresh_ms:
+        settings |= {"fresh_growth": policy.fresh_growth}
+        settings |= {"max_fresh_ms": duration(policy.longest_ms)}
+    return settings | {"life_ms": duration(policy.life_ms)}

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from heapq import nlargest
 
 from ..metrics.gaps import GAP_BOUNDS_MS
-from ..rules.history import is_live
-from .traffic import Ask
+from ..rules.history import is_found
+from .asks import Ask
 
 PAGES_SHOWN = 10
 _PAGES_HELD = 1000
@@ -35,6 +35,7 @@ class Habits:
         self._statuses = statuses
         # By crawler and bucket: the time from a dead answer to its next ask for that page.
         self.gaps: dict[str, Counter[int]] = defaultdict(Counter)
+        self.repeats = 0  # dead requests after a page's first, which are all that can be saved
         self.turn_page()
 
     def turn_page(self) -> None:
@@ -44,14 +45,17 @@ class Habits:
 
     def watch(self, asks: Iterable[Ask]) -> None:
         statuses, gaps, told_dead_at = self._statuses, self.gaps, self._told_dead_at
-        for now, (status, _, crawler), _ in asks:
-            name = crawler.name
+        for ask in asks:
+            if ask.crawler is None:
+                continue
+            now, status, name = ask.at, ask.status, ask.crawler.name
             if (before := told_dead_at.pop(name, None)) is not None:
                 gaps[name][GAP_BOUNDS_MS[bisect_right(GAP_BOUNDS_MS, now - before) - 1]] += 1
             if status in statuses:
                 told_dead_at[name] = now
                 self.dead_requests += 1
+                self.repeats += self._is_dead
                 self._is_dead = True
-            elif self._is_dead and is_live(status):
+            elif self._is_dead and is_found(status):
                 self.returns += 1
                 self._is_dead = False

@@ -42,7 +42,7 @@ def _windows(result: Result) -> Section:
     most_wrong = max(1, *(policy.wrong for policy in policies))
     rows: list[list[str | Bar]] = [
         [
-            window(policy.fresh_ms, policy.max_fresh_ms),
+            policy.name,
             duration(policy.life_ms),
             f"{policy.saved:,}",
             Bar(percent(policy.saved, result.dead_requests), policy.saved / most_saved),

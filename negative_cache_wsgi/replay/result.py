@@ -4,15 +4,32 @@ from msgspec import Struct, field
 
 from ..report.conclusion import Conclusion
 from ..report.curve import Curve
+from ..report.units import window
+from ..settings import Settings
 from .logs import Unreadable
 
 
 class Policy(Struct):
+    """A window, under the names of its settings, and what it came to."""
+
     fresh_ms: int
     max_fresh_ms: int | None
+    fresh_growth: float
     life_ms: int
     saved: int
     wrong: int
+
+    @classmethod
+    def of(cls, it: Settings, saved: int, wrong: int) -> "Policy":
+        return cls(it.fresh_ms, it.max_fresh_ms, it.fresh_growth, it.life_ms, saved, wrong)
+
+    @property
+    def longest_ms(self) -> int:
+        return self.max_fresh_ms or self.fresh_ms
+
+    @property
+    def name(self) -> str:
+        return window(self.fresh_ms, self.max_fresh_ms, self.fresh_growth)
 
 
 class CrawlerHabits(Struct):
@@ -30,10 +47,13 @@ class Result(Struct, kw_only=True):
     dead_requests: int
     dead_urls: int
     returned_urls: int
+    repeats: int
+    file_requests: int
     policies: list[Policy]
     recommended: Policy | None
     conclusion: Conclusion = field(name="verdict")
     crawlers: list[CrawlerHabits]
     most_asked: dict[str, int]
     most_returned: dict[str, int]
+    most_asked_files: dict[str, int]
     notes: list[str]

@@ -1,17 +1,28 @@
-"""An armed cache with one window, played one page at a time. The rules make every decision."""
+"""An armed cache with one window, played one page at a time. The rules make every decision.
 
-from collections.abc import Iterable
+It takes the steps of the engine's lookup, settling and doubts, with one record for a store.
+"""
 
+from msgspec.structs import replace
+
+from ..request.crawlers import Crawler
 from ..request.page import Page
 from ..request.routes import NO_ROUTE
 from ..rules import effects, history
-from ..rules.decisions import FRESH, MISS, STALE, decide
+from ..rules.clients import is_sighting, is_write
+from ..rules.decisions import FRESH, MISS, STALE, Decision, decide, stands_in
 from ..rules.entry import Entry, Epoch, Record, Sight
-from ..rules.windows import recheck_method
+from ..rules.windows import keep_record_s, recheck_method
 from ..settings import Settings
-from .traffic import Ask
+from .asks import Ask
 
-_EPOCH, _SIGHT, _PAGE = Epoch(b""), Sight(), Page("", "", "/", NO_ROUTE)
+# Re-checks see what crawlers see, and the page matters only to invalidations.
+SIGHT, PAGE = Sight(), Page("", "", "/", NO_ROUTE)
+_BLANK = Record(b"")
+
+
+def variant_of(crawler: Crawler, carrier: str, altered: bool) -> bytes:
+    return b"%d%d%b" % (crawler.mobile, altered, carrier.encode())
 
 
 class Simulation:
@@ -21,40 +32,69 @@ class Simulation:
         self.turn_page()
 
     def turn_page(self) -> None:
-        self._record = Record(b"")
+        self.record: Record | None = None
+        self.written_at = 0
 
-    def play(self, asks: Iterable[Ask]) -> None:
-        """The logged status is what the origin says, whether to the crawler or to a re-check."""
-        settings, record = self.settings, self._record
-        for now, (status, method, crawler), carrier in asks:
-            variant = f"{crawler.mobile} {carrier}".encode()
-            entry = next((each for each in record.entries if each.variant == variant), None)
-            decision = MISS
-            if entry:
-                decision = decide(settings, record, entry, _EPOCH, "clear", crawler, _PAGE, now)
-            self.wrong += decision.answers and history.is_found(status)
-            if decision is FRESH:
-                self.saved += 1
-                continue
-            if decision is STALE and entry is not None:
-                method = recheck_method(settings, entry, _SIGHT, now)
-            effect = effects.effect_of(
-                settings, decision, entry, _EPOCH, _SIGHT, method, status, False, now
-            )
-            by, others = effects.witness(decision, method), _without(record, entry)
+    def play(self, ask: Ask, epoch: Epoch) -> None:
+        """The status is what the origin says, whether to the crawler or to a re-check."""
+        settings, crawler, now, method = self.settings, ask.crawler, ask.at, ask.method
+        if self.record and now - self.written_at >= 1000 * keep_record_s(settings, self.record):
+            self.record = None
+        if crawler is None:
+            if history.is_found(ask.status) and is_sighting(method):
+                self._doubt(is_write(method), now)
+            return
+        entry, decision = self._look_up(ask, crawler, epoch)
+        self.wrong += decision.answers and history.is_found(ask.status)
+        if decision is FRESH:
+            self.saved += 1
+            return
+        if decision is STALE and entry:
+            method = recheck_method(settings, entry, SIGHT, now)
+        elif method == "GET" and self.record is None:
+            self._write(_BLANK, now)
+        effect = effects.effect_of(
+            settings, decision, entry, epoch, SIGHT, method, ask.status, False, now
+        )
+        record, by = self.record or _BLANK, effects.witness(decision, method)
+        if effect == "drop":
+            self._write(history.found(record, ask.status, now), now)
+        elif effect == "doubt":
+            self._doubt(False, now)
+        elif effect == "confirm" and entry:
+            confirmed = effects.confirmed(entry, effect, crawler.name, by, now)
+            entries = [confirmed if each is entry else each for each in record.entries]
+            self._write(replace(record, entries=entries), now)
+        elif effect in ("store", "withhold"):
+            if method == "GET" and not ask.altered:
+                self._write(history.fallen(record, False, now), now)
             if effect == "store":
-                record = history.fallen(record, False, now) or record
-                entry = effects.stored(settings, entry, status, _EPOCH, crawler.name, by, now)
-                entry.variant = variant
-                record = history.with_entry(record, entry, others)
-            elif effect == "drop":
-                record = history.found(record, status, now)
-            elif effect == "doubt":
-                record = history.doubted(settings, record, False, now) or record
-            elif effect == "confirm" and entry is not None:
-                record.entries = [effects.confirmed(entry, effect, crawler.name, by, now), *others]
-        self._record = record
+                new = effects.stored(settings, entry, ask.status, epoch, crawler.name, by, now)
+                new.variant = variant_of(crawler, ask.carrier, ask.altered)
+                others = [each for each in record.entries if each is not entry]
+                self._write(history.with_entry(self.record or record, new, others), now)
 
+    def _look_up(self, ask: Ask, crawler: Crawler, epoch: Epoch) -> tuple[Entry | None, Decision]:
+        if ask.altered:
+            plain = self._decide(ask, crawler, False, epoch)
+            if stands_in(plain[1]):
+                return plain
+        return self._decide(ask, crawler, ask.altered, epoch)
 
-def _without(record: Record, entry: Entry | None) -> list[Entry]:
-    return [each for each in record.entries if each is not entry]
+    def _decide(
+        self, ask: Ask, crawler: Crawler, altered: bool, epoch: Epoch
+    ) -> tuple[Entry | None, Decision]:
+        record, variant = self.record or _BLANK, variant_of(crawler, ask.carrier, altered)
+        for entry in record.entries:
+            if entry.variant == variant:
+                settings = self.settings
+                return entry, decide(settings, record, entry, epoch, "clear", crawler, PAGE, ask.at)
+        return None, MISS
+
+    def _doubt(self, by_write: bool, now: int) -> None:
+        if self.record:
+            self._write(history.doubted(self.settings, self.record, by_write, now), now)
+
+    def _write(self, record: Record | None, now: int) -> None:
+        if record:
+            self.record, self.written_at = record, now

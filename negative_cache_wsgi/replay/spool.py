@@ -8,9 +8,10 @@ import msgspec
 
 from .errors import ReplayError
 from .logs import Line
+from .outages import Sign
 
-# The page's URL, the time, the number of the kind of request, and the page's carrier.
-Row = tuple[str, int, int, str]
+# The page's URL, the time, the number of the kind of request, and the page's carrier and `altered`.
+Row = tuple[str, int, int, str, bool]
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Line]).decode
@@ -23,7 +24,9 @@ class Spool:
         connection.execute("PRAGMA temp_store = FILE")
         connection.execute("PRAGMA cache_size = -8192")
         connection.execute("CREATE TABLE batches (lines)")
-        connection.execute("CREATE TABLE requests (url, at, kind, carrier)")
+        connection.execute("CREATE TABLE requests (url, at, kind, carrier, altered)")
+        connection.execute("CREATE TABLE files (url)")
+        connection.execute("CREATE TABLE signs (at, fell, fell_at)")
 
     def hold(self, lines: list[Line]) -> None:
         self._connection.execute("INSERT INTO batches VALUES (?)", [_encode(lines)])
@@ -32,12 +35,30 @@ class Spool:
         for (lines,) in self._connection.execute("SELECT lines FROM batches ORDER BY rowid"):
             yield _decode(lines)
 
-    def add(self, rows: Iterable[Row]) -> None:
-        self._connection.executemany("INSERT INTO requests VALUES (?, ?, ?, ?)", rows)
+    def add(self, rows: Iterable[Row], files: Iterable[str]) -> None:
+        self._connection.executemany("INSERT INTO requests VALUES (?, ?, ?, ?, ?)", rows)
+        self._connection.executemany("INSERT INTO files VALUES (?)", zip(files))
 
-    def in_order(self) -> Iterator[Row]:
-        """By page and time. Ties keep the order in which they came."""
-        return self._connection.execute("SELECT * FROM requests ORDER BY url, at, rowid")
+    def in_order(self, kinds: list[int] | None) -> Iterator[Row]:
+        """By page and time; ties keep the order in which they came.
+
+        With `kinds`, only the pages that had one of those kinds of request.
+        """
+        pages = f"SELECT url FROM requests WHERE kind IN ({', '.join(map(str, kinds or ()))})"
+        where = "" if kinds is None else f"WHERE url IN ({pages})"
+        return self._connection.execute(f"SELECT * FROM requests {where} ORDER BY url, at, rowid")
+
+    def files(self, most: int) -> tuple[int, list[tuple[str, int]]]:
+        """How many requests there were, and the files with the most."""
+        (total,) = self._connection.execute("SELECT count(*) FROM files").fetchone()
+        top = "SELECT url, count(*) FROM files GROUP BY url ORDER BY 2 DESC, url LIMIT ?"
+        return total, self._connection.execute(top, [most]).fetchall()
+
+    def add_signs(self, signs: Iterable[Sign]) -> None:
+        self._connection.executemany("INSERT INTO signs VALUES (?, ?, ?)", signs)
+
+    def signs(self) -> Iterator[Sign]:
+        return self._connection.execute("SELECT * FROM signs ORDER BY at, rowid")
 
 
 @contextmanager

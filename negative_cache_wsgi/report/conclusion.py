@@ -1,5 +1,6 @@
 """The bar that `replay` and `report` both set for a window."""
 
+import json
 from typing import Literal
 
 from msgspec import Struct
@@ -27,6 +28,16 @@ class Conclusion(Struct):
     headline: str
     reason: str
     rule: str = RULE
+    settings: dict[str, str | float] = {}  # those that it recommends
+
+    def to_paste(self) -> dict[str, str]:
+        """The settings, by where they are to go."""
+        values = {name: json.dumps(value) for name, value in self.settings.items()}
+        forms = {
+            "In Python": " ".join(f'"{name}": {value},' for name, value in values.items()),
+            "In TOML": "\n".join(f"{name} = {value}" for name, value in values.items()),
+        }
+        return forms if values else {}
 
 
 def too_little_evidence(reason: str) -> Conclusion:

@@ -26,7 +26,10 @@ def _lines(document: Document) -> Iterator[str]:
         for note in document.notes:
             yield from _wrapped(note, "- ")
     conclusion = document.conclusion
-    yield from ("", conclusion.headline, *_wrapped(conclusion.reason), *_wrapped(conclusion.rule))
+    yield from ("", conclusion.headline, *_wrapped(conclusion.reason))
+    for place, settings in conclusion.to_paste().items():
+        yield from (f"{place}:", *(f"    {line}" for line in settings.splitlines()))
+    yield from _wrapped(conclusion.rule)
 
 
 def _wrapped(text: str, bullet: str = "") -> list[str]:

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timezone
 
+from ..settings import MINUTE_MS
 from ..settings.durations import UNITS
 
 
@@ -11,9 +12,11 @@ def duration(ms: int) -> str:
     return f"{ms // UNITS[unit]}{unit}" if ms else "0s"
 
 
-def window(fresh_ms: int, max_fresh_ms: int | None) -> str:
-    growth = "" if max_fresh_ms is None else f" growing to {duration(max_fresh_ms)}"
-    return duration(fresh_ms) + growth
+def window(fresh_ms: int, max_fresh_ms: int | None, growth: float | None = None) -> str:
+    if max_fresh_ms is None:
+        return duration(fresh_ms)
+    rate = "" if growth is None else f" by {duration(round(growth * 24 * 60) * MINUTE_MS)} a day"
+    return f"{duration(fresh_ms)} growing{rate} to {duration(max_fresh_ms)}"
 
 
 def percent(part: int, whole: int) -> str:

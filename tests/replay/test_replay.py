@@ -1,4 +1,5 @@
 import gzip
+import json
 import os
 import subprocess
 import sys
@@ -63,11 +64,12 @@ def test_there_is_one_policy_for_each_window_in_the_order_given(replay):
     assert result["most_returned"] == {"/hat": 1}
 
 
-def test_the_sweep_has_fixed_and_growing_windows_that_fit_the_life(replay):
-    policies = replay(COMES_BACK, "--life", "45m")["policies"]
+def test_the_sweep_keeps_to_a_given_life_and_cap(replay):
+    policies = replay(COMES_BACK, "--life", "45m", "--max-fresh", "2d")["policies"]
 
-    assert {policy["max_fresh_ms"] for policy in policies} == {None, 45 * 60_000}
+    assert {policy["life_ms"] for policy in policies} == {45 * 60_000}
     assert max(policy["fresh_ms"] for policy in policies) == 45 * 60_000
+    assert max(policy["max_fresh_ms"] or 0 for policy in policies) == 48 * HOUR_MS
 
 
 def test_a_window_grows_by_an_hour_for_each_day_dead(saved):
@@ -76,6 +78,49 @@ def test_a_window_grows_by_an_hour_for_each_day_dead(saved):
     assert saved(lines) == 0
     assert saved(lines, "--max-fresh", "6h") == 1
     assert saved(lines, "--max-fresh", "2h") == 0
+
+
+def test_growth_is_a_share_of_the_time_dead(saved):
+    lines = [logged(0), logged(10 * 24 * 60), logged(15 * 24 * 60)]
+
+    assert (saved(lines, "--growth", "1/2"), saved(lines, "--growth", "0.49")) == (1, 0)
+    assert saved(lines, "--growth", "1", "--max-fresh", "5d", "--life", "2h") == 0
+
+
+@pytest.mark.parametrize(
+    ("host", "statuses", "balance"),
+    [
+        ("", [404, 301], (1, 1)),
+        ("", [404, 301, 302, 503, 404], (2, 0)),
+        ("", [404, 301, 200, 404], (3, 2)),
+        ("", [404, 304, 404], (2, 1)),
+        ("shop.example:443 ", [404, 301, 404], (2, 1)),
+    ],
+)
+def test_a_redirect_is_wrong_unless_it_may_be_another_hosts(replay, host, statuses, balance):
+    lines = [host + logged(minute, status=status) for minute, status in enumerate(statuses)]
+
+    assert balances(replay(lines, "--fresh", "1h")) == [balance]
+
+
+def test_files_are_listed_apart_unless_an_apps_routes_cover_them(replay, log, tmp_path):
+    files = ["/robots.txt", "/.well-known/x", "/a.JPG?w=2"]
+    lines = [line for target in [*files, "/a.php", "/v1.2", "/?f=a.png"] for line in twice(target)]
+    config = tmp_path / "cache.toml"
+    config.write_text('routes = [{prefix = "/", negative_cache = true}]')
+
+    alone = replay(lines, "--fresh", "1h")
+    with_app = json_of("--config", config, "replay", log(lines), "--fresh", "1h")
+
+    assert (alone["dead_requests"], alone["repeats"], balances(alone)) == (6, 3, [(3, 0)])
+    assert (alone["file_requests"], alone["most_asked_files"]) == (6, dict.fromkeys(files, 2))
+    assert (with_app["file_requests"], balances(with_app)) == (0, [(4, 0)])
+
+
+def test_a_log_with_a_scheme_but_no_host_shows_paths(replay):
+    line = {"time": "2026-01-01T00:00:00Z", "scheme": "https", "uri": "/hat", "status": 404}
+
+    assert replay([json.dumps({**line, "user_agent": BINGBOT})])["most_asked"] == {"/hat": 1}
 
 
 def test_a_long_window_raises_a_life_that_was_not_given(replay):
@@ -91,7 +136,8 @@ def test_a_long_window_raises_a_life_that_was_not_given(replay):
     [
         (["--fresh", "1d", "--life", "6h"], "--fresh 1d is longer than --life 6h"),
         (["--fresh", "2h", "--max-fresh", "1h"], "--fresh 2h is longer than --max-fresh 1h"),
-        (["--max-fresh", "2h", "--life", "1h"], "--max-fresh 2h is longer than --life 1h"),
+        (["--growth", "1"], "--growth goes with --fresh"),
+        *((["--growth", bad], "from 0 to 10") for bad in ("11", "-1", "nan", "1/0", "fast")),
         (["--life", "0"], "longer than 0"),
         (["--fresh", "60"], "'60' is not a duration"),
         (["--fresh", "99999d"], "too long"),
@@ -263,7 +309,7 @@ def test_the_shortest_window_that_saves_nearly_the_most_is_recommended(replay):
 
     assert result["recommended"] == result["policies"][1]
     assert result["verdict"]["state"] == "ready"
-    assert "fresh_ms=19800000" in result["verdict"]["reason"]
+    assert result["verdict"]["settings"] == {"fresh_ms": "330m", "life_ms": "6h"}
 
 
 def brief_returns():
@@ -335,4 +381,4 @@ def test_a_real_log(shared_data, name, unreadable):
     result = json_of("replay", path, "--all-clients")
 
     assert (result["lines"], result["unreadable"]) == (len(lines), unreadable)
-    assert result["dead_requests"] == len(dead)
+    assert result["dead_requests"] + result["file_requests"] == len(dead)

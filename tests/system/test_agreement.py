@@ -6,17 +6,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from negative_cache_wsgi.metrics.catalog import ORIGIN_PROBE
 from negative_cache_wsgi.request.crawlers import GOOGLEBOT
-from negative_cache_wsgi.settings import HOUR_MS, MINUTE_MS
+from negative_cache_wsgi.settings import DAY_MS, HOUR_MS, MINUTE_MS
 
 from ..support.access_logs import balances, json_of, write_log
 from ..support.site import BINGBOT, BROWSER, GOOGLEBOT_MOBILE, SHOP, Site, urlset
 
 START_MS = 1_800_000_000_000
 EXCLUDED = "Mozilla/5.0 (compatible; YandexBot/3.0; +http://yandex.com/bots)"
+OTHER_TARGETS = ["/h%61t", "/hat?size=2", "/listed/", "/cap", "/robots.txt"]
 
 
 class Step(NamedTuple):
@@ -25,12 +28,14 @@ class Step(NamedTuple):
     method: str = "GET"
     agent: str = GOOGLEBOT
     target: str = "/hat"
+    signed_in: bool = False
 
 
 class Window(NamedTuple):
     fresh_ms: int
     life_ms: int
     max_fresh_ms: int | None = None
+    fresh_growth: float = 1 / 24
     device_independent: bool = False
 
 
@@ -41,7 +46,10 @@ WINDOWS = [
     Window(0, 2 * HOUR_MS),
     Window(HOUR_MS, 6 * HOUR_MS, 6 * HOUR_MS),
     Window(30 * MINUTE_MS, 3 * HOUR_MS, 2 * HOUR_MS),
+    Window(HOUR_MS, 6 * HOUR_MS, 30 * DAY_MS, 1),
+    Window(DAY_MS, DAY_MS, 90 * DAY_MS, 10),
 ]
+ROUTES = [{"prefix": "/", "negative_cache": True, "ignore_params": ["utm_*"]}]
 
 
 def steps(window):
@@ -51,12 +59,13 @@ def steps(window):
     step = st.builds(
         Step,
         st.sampled_from([0, MINUTE_MS, *halves])
-        | st.sampled_from([*near_edges, 48 * HOUR_MS])
+        | st.sampled_from([*near_edges, DAY_MS, 2 * DAY_MS, 15 * DAY_MS])
         | st.integers(0, 90).map(lambda minutes: minutes * MINUTE_MS),
         st.sampled_from([404] * 8 + [410, 200, 200, 301, 304, 503]),
-        st.sampled_from(["GET", "GET", "HEAD"]),
-        st.sampled_from([GOOGLEBOT] * 4 + [BINGBOT, GOOGLEBOT_MOBILE, EXCLUDED, BROWSER]),
-        st.sampled_from(["/hat"] * 8 + ["/h%61t", "/hat?size=2", "/listed/", "/cap"]),
+        st.sampled_from(["GET"] * 6 + ["HEAD", "HEAD", "POST", "OPTIONS"]),
+        st.sampled_from([GOOGLEBOT] * 4 + [BINGBOT, GOOGLEBOT_MOBILE, EXCLUDED, BROWSER, BROWSER]),
+        st.sampled_from(["/hat"] * 12 + ["/hat?utm_id=7"] * 2 + OTHER_TARGETS),
+        st.sampled_from([False] * 11 + [True]),
     )
     return st.lists(step, min_size=12, max_size=50)
 
@@ -71,7 +80,8 @@ def timed(trace):
 def crawl(site, now, step):
     site.clock.seconds = (now + 0.5) / 1000
     site.origin.answers(step.status)
-    return site.crawl(step.target, agent=step.agent, method=step.method)
+    headers = {"Authorization": "Basic YW5uOg=="} if step.signed_in else {}
+    return site.crawl(step.target, agent=step.agent, method=step.method, headers=headers)
 
 
 def site_in(folder, window, dry_run):
@@ -80,18 +90,20 @@ def site_in(folder, window, dry_run):
         dry_run=dry_run,
         namespace=f"dry run: {dry_run}",
         exclude_bots=["yandex"],
+        routes=ROUTES,
         **window._asdict(),
     )
     return site, closing(site.cache)
 
 
 def armed(folder, window, trace):
-    """As the origin and the client see it, without the cache's counters."""
+    """As the origin and the client see it, but for probes, which only a counter tells apart."""
     site, open_cache = site_in(folder, window, dry_run=False)
     with open_cache:
         replies = [(crawl(site, now, step), step) for now, step in timed(trace)]
-    wrong = sum(reply.status in (404, 410) and step.status in (200, 304) for reply, step in replies)
-    return len(trace) - len(site.origin.requests), wrong
+        probes = site.counted().get(ORIGIN_PROBE, 0)
+    wrong = sum(reply.status in (404, 410) and step.status < 400 for reply, step in replies)
+    return len(trace) - len(site.origin.requests) + probes, wrong
 
 
 def dry_run(folder, window, trace):
@@ -100,7 +112,8 @@ def dry_run(folder, window, trace):
         for now, step in timed(trace):
             assert crawl(site, now, step).status == step.status
         outcomes = site.outcomes
-    return outcomes.get("would-serve", 0), outcomes.get("would-serve-live", 0)
+    wrong = outcomes.get("would-serve-live", 0) + outcomes.get("would-serve-moved", 0)
+    return outcomes.get("would-serve", 0), wrong
 
 
 def replayed(folder, window, trace):
@@ -111,15 +124,20 @@ def replayed(folder, window, trace):
                 "request": f"{step.method} {step.target} HTTP/1.1",
                 "status": step.status,
                 "user_agent": step.agent,
+                "host": "shop.example",
+                "remote_user": "ann" if step.signed_in else "-",
             }
         )
         for now, step in timed(trace)
     )
+    config = folder / "cache.toml"
+    config.write_text('routes = [{prefix = "/", negative_cache = true, ignore_params = ["utm_*"]}]')
     result = json_of(
-        *("replay", write_log(folder / "access.log", lines)),
+        *("--config", config, "replay", write_log(folder / "access.log", lines)),
         *("--sitemap", folder / "sitemap.xml", "--exclude-bot", "yandex"),
         *("--fresh", f"{window.fresh_ms}ms", "--life", f"{window.life_ms}ms"),
         *(["--max-fresh", f"{window.max_fresh_ms}ms"] if window.max_fresh_ms else []),
+        *(["--growth", window.fresh_growth] if window.max_fresh_ms else []),
         *(["--device-independent"] if window.device_independent else []),
     )
     return balances(result)[0]
@@ -149,3 +167,58 @@ def test_they_agree_on_a_page_whose_window_has_grown_when_it_comes_back():
     back = [Step(3 * HOUR_MS - 1, 200), Step(1, 200), Step(1, 200)]
 
     assert set(all_three(WINDOWS[4], two_days_dead + back).values()) == {(1, 2)}
+
+
+def deploy(pages, status, after_ms=1000):
+    return [Step(after_ms, status, target=f"/page-{number}") for number in range(pages)]
+
+
+STORIES = {
+    "a redirect is a wrong answer": ([Step(0), Step(1, 301), Step(1)], (2, 1)),
+    "a person's 200 sends the crawler to the origin": (
+        [Step(0), Step(1, 200, agent=BROWSER), Step(1, 200)],
+        (0, 0),
+    ),
+    "so does a signed-in crawler's": ([Step(0), Step(1, 200, signed_in=True), Step(1)], (0, 0)),
+    "a refuted doubt is raised again only by a write": (
+        [Step(0), *[Step(1, 200, agent=BROWSER), Step(1)] * 2, Step(1, 201, "PUT"), Step(1)],
+        (1, 0),
+    ),
+    "an altered URL gets the plain one's 404, but gives it none": (
+        [Step(0, target="/hat?utm_id=7"), Step(1), Step(1, target="/hat?utm_id=8")],
+        (1, 0),
+    ),
+    "a second crawler has to be told": (
+        [Step(0), Step(2 * HOUR_MS), Step(1, agent=BINGBOT), Step(1, agent=BINGBOT)],
+        (1, 0),
+    ),
+    "a bad deploy opens the breaker": (
+        [*deploy(8, 200), *deploy(8, 404), *deploy(8, 404), *deploy(8, 200)],
+        (0, 0),
+    ),
+    "but not for what was answered before it opened": (
+        [*deploy(8, 200), Step(1), Step(1), *deploy(8, 404), Step(1)],
+        (1, 0),
+    ),
+    "live pages close it again": (
+        [*deploy(5, 200), *deploy(5, 404), *[Step(1, 200, target="/cap")] * 10, *[Step(1)] * 3],
+        (2, 0),
+    ),
+    "deaths among live pages leave it closed": (
+        deploy(8, 200)
+        + [step for dead in deploy(8, 404) for step in (dead, *[Step(1, 200, target="/cap")] * 2)]
+        + deploy(8, 404),
+        (8, 0),
+    ),
+    "listed pages fall too": (
+        [Step(0), *deploy(4, 200), *deploy(4, 404), Step(1, target="/listed"), Step(1)],
+        (0, 0),
+    ),
+}
+
+
+@pytest.mark.parametrize("story", STORIES)
+def test_they_agree_that(story):
+    trace, balance = STORIES[story]
+
+    assert set(all_three(WINDOWS[0], trace).values()) == {balance}
