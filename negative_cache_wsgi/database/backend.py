@@ -1,5 +1,6 @@
 """What differs between databases, and which one the settings name."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -27,6 +28,15 @@ class Backend(Protocol):
 
     def analyse(self, connection: Connection, *tables: Table) -> None:
         """Call after tables have grown a lot."""
+
+    def use_indexes(self, connection: Connection) -> None:
+        """For the rest of the transaction, rows are looked up rather than tables scanned."""
+
+    def stage(self, connection: Connection, table: Table, rows: Sequence[Any]) -> None:
+        """Makes a temporary table that holds just these rows. Call once in a transaction."""
+
+    def among(self, column: Any, ids: Sequence[int]) -> Any:
+        """An IN for thousands of values."""
 
     def write(
         self, execute: Any, statement: str, values: tuple[Any, ...], timeout_s: float

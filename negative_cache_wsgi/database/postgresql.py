@@ -1,13 +1,18 @@
 """PostgreSQL through psycopg, shared by a fleet."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import psycopg
-from sqlalchemy import URL, Connection, Table, func, select
+from sqlalchemy import ARRAY, URL, BigInteger, Connection, Table, any_, func, literal, select
 from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.schema import CreateTable
 
 _SCHEMA_LOCK = 0x6E65_6763_6163_6865
+# For a few thousand keys, the planner would scan a whole table, or compile for longer than it runs.
+_NOT_FOR_LOOKUPS = ("enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit")
 
 
 class _ImpatientConnection(psycopg.Connection[Any]):
@@ -62,6 +67,28 @@ class PostgreSQL:
     def analyse(self, connection: Connection, *tables: Table) -> None:
         # Plans that were made for small tables would scan them until autovacuum came by.
         connection.exec_driver_sql(f"ANALYZE {', '.join(table.name for table in tables)}")
+
+    def use_indexes(self, connection: Connection) -> None:
+        settings = (func.set_config(name, "off", True) for name in _NOT_FOR_LOOKUPS)
+        connection.execute(select(*settings))
+
+    def stage(self, connection: Connection, table: Table, rows: Sequence[Any]) -> None:
+        # Nothing vacuums a temporary table, and behind a pooler the session is not ours to keep.
+        connection.exec_driver_sql(f"{CreateTable(table).compile(connection)} ON COMMIT DROP")
+        statement = f"COPY {table.name} FROM STDIN (FORMAT BINARY)"
+        driver: Any = connection.connection.driver_connection
+        try:
+            with driver.cursor() as cursor, cursor.copy(statement) as copy:
+                copy.set_types([c.type.compile(connection.dialect).lower() for c in table.c])
+                for row in rows:
+                    copy.write_row(row)
+        except psycopg.Error as error:
+            # SQLAlchemy has not seen this statement, so it cannot tell what is left of the session.
+            connection.invalidate()
+            raise DBAPIError(statement, None, error) from error
+
+    def among(self, column: Any, ids: Sequence[int]) -> Any:
+        return column == any_(literal(ids, ARRAY(BigInteger, dimensions=1)))
 
     def write(
         self, execute: Any, statement: str, values: tuple[Any, ...], timeout_s: float

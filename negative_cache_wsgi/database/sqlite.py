@@ -3,12 +3,14 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, Table
 from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.schema import CreateTable
 
 from ..settings.loading import settings_error
 from .ownership import create_for_folders_owner
@@ -88,6 +90,22 @@ class SQLite:
 
     def analyse(self, connection: Connection, *tables: Table) -> None:
         """Without statistics, SQLite always takes the index."""
+
+    def use_indexes(self, connection: Connection) -> None:
+        """It always does."""
+
+    def stage(self, connection: Connection, table: Table, rows: Sequence[Any]) -> None:
+        connection.execute(CreateTable(table, if_not_exists=True))
+        connection.execute(table.delete())
+        # One statement: executemany would win back the GIL for each row, with the database locked.
+        one_row = f"({','.join('?' * len(table.c))})"
+        connection.exec_driver_sql(
+            f"INSERT INTO {table.name} VALUES {','.join([one_row] * len(rows))}",
+            tuple(chain.from_iterable(rows)),
+        )
+
+    def among(self, column: Any, ids: Sequence[int]) -> Any:
+        return column.in_(ids)
 
     def write(
         self, execute: Any, statement: str, values: tuple[Any, ...], timeout_s: float

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import chain
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -13,13 +12,11 @@ from sqlalchemy import (
     Table,
     Text,
     case,
-    delete,
     literal,
     select,
     true,
     update,
 )
-from sqlalchemy.schema import CreateTable
 
 from ..database.access import Database
 from ..database.keys import KEY_COLUMNS, TARGET_COLUMNS, short_key
@@ -39,7 +36,7 @@ _TRANSACTION_FILES = 200
 _NEVER = 253_370_764_800_000  # the year 9999
 
 _staged = Table(
-    "negative_cache_staged",
+    "negative_cache_found",
     MetaData(),
     *(Column(name, BigInteger) for name in KEY_COLUMNS),
     Column("url", Text),
@@ -79,9 +76,9 @@ def update_file(connection: Connection, file_id: int, values: dict[str, Any]) ->
 class Listing:
     def __init__(self, lease: Lease, on_relisted: Callable[[list[int]], None]) -> None:
         self._lease, self._on_relisted = lease, on_relisted
-        self._site, self._insert = lease.database.site, lease.database.backend.insert
+        self._site, self._backend = lease.database.site, lease.database.backend
         self._rows: set[Listed] = set()
-        self._characters = 0
+        self._characters = self._written = self._analysed_at = 0
         self._finished: list[tuple[int, dict[str, Any], Collection[str]]] = []
 
     def begin_file(self, location_key: int, known: Any) -> int:
@@ -112,9 +109,11 @@ class Listing:
             with self._lease.write() as connection:
                 relisted = self._list(connection, some)
             self._on_relisted(relisted)
-        if len(rows) >= _TRANSACTION_ROWS:
+        self._written += len(rows)
+        if self._written >= max(_TRANSACTION_ROWS, 2 * self._analysed_at):
+            self._analysed_at = self._written
             with self._lease.write() as connection:
-                self._lease.database.backend.analyse(connection, targets, listings)
+                self._backend.analyse(connection, targets, listings)
         finished, self._finished = self._finished, []
         for files in slices(finished, _TRANSACTION_FILES):
             with self._lease.write() as connection:
@@ -125,20 +124,15 @@ class Listing:
     def _name_hosts(self, connection: Connection, file_id: int, named: Collection[str]) -> None:
         rows = [{"host_key": short_key(host), "is_local": is_local(host)} for host in named]
         if rows:
-            new = self._insert(hosts).values(
+            new = self._backend.insert(hosts).values(
                 site=self._site, file_id=file_id, walk=self._lease.walk
             )
             connection.execute(self._stamping(hosts, new, is_local=new.excluded.is_local), rows)
 
     def _list(self, connection: Connection, rows: Sequence[Listed]) -> list[int]:
         """Returns the targets that are listed again after having left."""
-        connection.execute(CreateTable(_staged, if_not_exists=True))
-        # One statement: executemany would win back the GIL for each row, with the database locked.
-        one_row = f"({','.join([self._lease.database.backend.placeholder] * len(_staged.c))})"
-        connection.exec_driver_sql(
-            f"INSERT INTO {_staged.name} VALUES {','.join([one_row] * len(rows))}",
-            tuple(chain.from_iterable(rows)),
-        )
+        self._backend.use_indexes(connection)
+        self._backend.stage(connection, _staged, rows)
         site, now, walk = (
             literal(n, BigInteger) for n in (self._site, self._lease.now(), self._lease.walk)
         )
@@ -146,24 +140,26 @@ class Listing:
         due_at = case((is_renderable, now), else_=literal(_NEVER, BigInteger))
         # SQLite needs a WHERE between a SELECT and ON CONFLICT.
         new = select(*(_staged.c[key] for key in TARGET_COLUMNS), site, due_at).where(true())
-        adding = self._insert(targets).from_select([*TARGET_COLUMNS, "site", "due_at"], new)
+        adding = self._backend.insert(targets).from_select([*TARGET_COLUMNS, "site", "due_at"], new)
         added = connection.execute(
-            adding.on_conflict_do_nothing().execution_options(preserve_rowcount=True)
+            adding.on_conflict_do_nothing(index_elements=KEY_COLUMNS).execution_options(
+                preserve_rowcount=True
+            )
         ).rowcount
         pairs = select(_staged_target, _staged.c.file_id, walk, walk.label("added_in"))
-        pairing = self._insert(listings).from_select(
+        pairing = self._backend.insert(listings).from_select(
             ["target_id", "file_id", "walk", "added_in"], pairs.select_from(_staged).where(true())
         )
         connection.execute(self._stamping(listings, pairing, missed_at=None))
         relisted: list[int] = []
         if added < len(rows):
             left = _staged_target.element.where(targets.c.left_at.is_not(None)).scalar_subquery()  # type: ignore[attr-defined]
-            relisted = list(set(connection.scalars(select(left).select_from(_staged))) - {None})
-        if relisted:
-            connection.execute(
-                update(targets).where(targets.c.id.in_(relisted)).values(left_at=None)
+            relisted = list(
+                set(connection.scalars(select(left).select_from(_staged).where(left.is_not(None))))
             )
-        connection.execute(delete(_staged))
+        if relisted:
+            back = update(targets).where(self._backend.among(targets.c.id, relisted))
+            connection.execute(back.values(left_at=None))
         return relisted
 
     def _stamping(self, table: Table, insert: Any, **values: Any) -> Any:

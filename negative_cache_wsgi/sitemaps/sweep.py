@@ -3,11 +3,12 @@
 Each statement is about one file or one slice of it, so that none grows with the site.
 """
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, Select, case, delete, false, func, select, update
 
 from ..database.schema import hosts, is_listed, listings, sitemap_files, targets
 from ..settings import DAY_MS
@@ -24,6 +25,7 @@ class Sweep:
     def __init__(self, lease: Lease, reached: Collection[int]) -> None:
         """`reached` has the keys of the files that the walk came to."""
         self._lease, self._database = lease, lease.database
+        self._among = lease.database.backend.among
         self._files = list(files_of(self._database).values())
         self._unreached = [file.id for file in self._files if file.location_key not in reached]
 
@@ -65,42 +67,27 @@ class Sweep:
 
         What a broken deploy has added since the last sweep neither hides a loss nor is one.
         """
-        swept_in, read_in = self._lease.site().swept_in, {f.id: f.read_in for f in self._files}
-        leaving, lost, kept = 0, 0, set()
-        for rows in self._listings_of_missed_targets(read_in):
-            was_listed = any(row.added_in <= swept_in for row in rows)
-            if all(row.walk < read_in[row.file_id] for row in rows):
-                leaving, lost = leaving + 1, lost + was_listed
-            elif was_listed:
-                kept.add(rows[0].target_id)
+        swept_in, missed = self._lease.site().swept_in, Counter[str]()
+        for file in self._unswept():
+            with self._reading() as connection:
+                for fate, count in connection.execute(_fates_of_missed(file, swept_in)):
+                    missed[fate] += count
+        lost, stayed = missed["lost"], set[int]()
         for file in self._files:
-            if len(kept) >= lost:
+            if missed["moved"] + len(stayed) >= lost:
                 break
             found = listings.c.walk >= file.read_in, listings.c.added_in <= swept_in
-            kept.update(self._read(_targets_in(file, *found).limit(lost)))
+            stayed.update(self._read(_targets_in(file, *found).limit(lost)))
         is_empty = not any(file.pages for file in self._files)
-        return leaving if is_empty or is_mass_unlisting(lost, lost + len(kept)) else 0
-
-    def _listings_of_missed_targets(self, read_in: dict[int, int]) -> Iterator[list[Any]]:
-        """For each target that some file has stopped listing, its rows in every file."""
-        for file in self._unswept():
-            for some in slices(self._read(_missed_in(file))):
-                by_target = defaultdict(list)
-                with self._database.read() as connection:
-                    of_these = select(listings).where(listings.c.target_id.in_(some))
-                    for row in connection.execute(of_these):
-                        by_target[row.target_id].append(row)
-                for rows in by_target.values():
-                    # Once, though several files may miss it.
-                    if file.id == min(r.file_id for r in rows if r.walk < read_in[r.file_id]):
-                        yield rows
+        is_mass = is_mass_unlisting(lost, lost + missed["moved"] + len(stayed))
+        return lost + missed["withdrawn"] if is_empty or is_mass else 0
 
     def _hold(self, count: int) -> Held:
         since = now = self._lease.now()
         for file in self._unswept():
             for some in slices(self._read(_missed_in(file, listings.c.missed_at.is_(None)))):
-                with self._lease.write() as connection:
-                    marking = update(listings).where(*_among(file, some))
+                with self._writing() as connection:
+                    marking = update(listings).where(*self._listings_of(file, some))
                     connection.execute(marking.values(missed_at=now))
             (first,) = self._read(
                 _missed_in(file).with_only_columns(func.min(listings.c.missed_at))
@@ -111,9 +98,9 @@ class Sweep:
 
     def _unlist(self, file: Any, *conditions: ColumnElement[bool]) -> None:
         for some in slices(self._read(_missed_in(file, *conditions))):
-            with self._lease.write() as connection:
-                connection.execute(delete(listings).where(*_among(file, some)))
-                leaving = update(targets).where(targets.c.id.in_(some), ~is_listed)
+            with self._writing() as connection:
+                connection.execute(delete(listings).where(*self._listings_of(file, some)))
+                leaving = update(targets).where(self._among(targets.c.id, some), ~is_listed)
                 connection.execute(leaving.values(left_at=self._lease.now()))
 
     def _forget_unrendered(self) -> None:
@@ -125,8 +112,9 @@ class Sweep:
             targets.c.site + 0 == self._database.site,
         )
         for some in slices(self._read(select(targets.c.id).where(*long_gone))):
-            with self._lease.write() as connection:
-                connection.execute(delete(targets).where(targets.c.id.in_(some), *long_gone))
+            with self._writing() as connection:
+                these = self._among(targets.c.id, some)
+                connection.execute(delete(targets).where(these, *long_gone))
 
     def _unswept(self) -> list[Any]:
         return [file for file in self._files if file.swept_in != file.read_in]
@@ -134,9 +122,24 @@ class Sweep:
     def _has_missed(self, *conditions: ColumnElement[bool]) -> bool:
         return any(self._read(_missed_in(file, *conditions).limit(1)) for file in self._unswept())
 
+    def _listings_of(self, file: Any, target_ids: Sequence[int]) -> tuple[ColumnElement[bool], ...]:
+        return listings.c.file_id == file.id, self._among(listings.c.target_id, target_ids)
+
     def _read(self, column: Select[Any]) -> Sequence[Any]:
-        with self._database.read() as connection:
+        with self._reading() as connection:
             return connection.scalars(column).all()
+
+    @contextmanager
+    def _reading(self) -> Iterator[Connection]:
+        with self._database.read() as connection:
+            self._database.backend.use_indexes(connection)
+            yield connection
+
+    @contextmanager
+    def _writing(self) -> Iterator[Connection]:
+        with self._lease.write() as connection:
+            self._database.backend.use_indexes(connection)
+            yield connection
 
 
 def _targets_in(file: Any, *conditions: ColumnElement[bool]) -> Select[Any]:
@@ -147,5 +150,31 @@ def _missed_in(file: Any, *conditions: ColumnElement[bool]) -> Select[Any]:
     return _targets_in(file, listings.c.walk < file.read_in, *conditions)
 
 
-def _among(file: Any, target_ids: Sequence[int]) -> tuple[ColumnElement[bool], ...]:
-    return listings.c.file_id == file.id, listings.c.target_id.in_(target_ids)
+def _fates_of_missed(file: Any, swept_in: int) -> Select[Any, int]:
+    """Counts the targets that a file has stopped listing, by what their rows in all files say."""
+    row = listings.alias()
+    read_in = select(sitemap_files.c.read_in).where(sitemap_files.c.id == row.c.file_id)
+    is_found = case(
+        (row.c.file_id == file.id, false()), else_=row.c.walk >= read_in.scalar_subquery()
+    )
+    is_old = row.c.added_in <= swept_in
+    fate = case(
+        (_in_any_row(is_found & is_old), "stayed"),
+        (_in_any_row(is_found) & _in_any_row(is_old), "moved"),
+        (_in_any_row(is_found), "new"),
+        (_in_any_row(is_old), "lost"),
+        else_="withdrawn",  # it has come and gone since the last sweep
+    )
+    fates = (
+        _missed_in(file, row.c.target_id == listings.c.target_id)
+        .with_only_columns(fate.label("fate"))
+        .group_by(listings.c.target_id)
+        # Once, though several files may miss it.
+        .having(~_in_any_row((row.c.file_id < file.id) & ~is_found))
+        .subquery()
+    )
+    return select(fates.c.fate, func.count()).group_by(fates.c.fate)
+
+
+def _in_any_row(condition: ColumnElement[bool]) -> ColumnElement[bool]:
+    return func.count().filter(condition) > 0
