@@ -6,7 +6,6 @@ from os import getpid
 from typing import Any
 
 from .database.backend import backend_for
-from .engine.answering import Engine
 from .engine.explain import Explanation, explain
 from .metrics.recorder import Metrics
 from .request.crawlers import GOOGLEBOT, MAX_AGENT_LENGTH
@@ -16,6 +15,7 @@ from .runtime import Runtime
 from .settings import Home
 from .settings.loading import load_settings
 from .sitemaps.walk import WalkReport
+from .stores.servers import redis_for
 from .support.background import FaultLog
 from .targets.registry import Targets
 
@@ -34,6 +34,7 @@ class Cache:
         self.targets = Targets(lambda: self.runtime.target_parts)
         self._ask_origin, self._clock = ask_origin, clock or time.time
         self._backend = backend_for(self.settings)
+        redis_for(self.settings)  # So that a bad URL stops the start.
         self._faults = FaultLog()
         self._runtimes: dict[int, Runtime] = {}
         self._serving: Runtime | None = None
@@ -103,7 +104,7 @@ class Cache:
             new.disown()
         return runtime
 
-    def _engine(self) -> Engine | None:
+    def _started(self) -> Runtime | None:
         """For a request. None if this process's parts could not be started."""
         runtime = self._serving
         if runtime is None or runtime.pid != getpid():
@@ -114,4 +115,4 @@ class Cache:
                 self._faults.report("start the cache", error)
                 return None
             self._serving = runtime
-        return runtime.engine
+        return runtime

@@ -1,10 +1,13 @@
 """The cache as WSGI middleware."""
 
+import time
 from collections.abc import Callable, Iterable, Mapping
 from inspect import iscoroutinefunction
 from typing import Any
 
 from .cache import Cache
+from .engine.bursts import Wait
+from .engine.lookup import Lookup
 from .engine.watching import Watch
 from .errors import SettingsError
 from .settings import Home
@@ -33,14 +36,21 @@ class NegativeCache(Cache):
         super().__init__(lambda *asked: ask(self.app, *asked), settings, clock, home)
 
     def __call__(self, environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
-        engine = self._engine()
-        found = None if engine is None else engine.handle(environ)
-        if found is None:
+        runtime = self._started()
+        found = runtime.engine.admit(environ) if runtime else None
+        if runtime is None or found is None:
             return self.app(environ, start_response)
-        if isinstance(found, tuple):
-            status_line, headers, body = found
-            start_response(status_line, headers)
-            return [body] if body else []
-        if isinstance(found, Watch):
-            return Capture(found, environ, start_response).run(self.app)
-        return self.app(environ, glancing(found, start_response))
+        if not isinstance(found, Lookup):
+            return self.app(environ, glancing(found, start_response))
+
+        outcome = runtime.engine.respond(found)
+        while isinstance(outcome, Wait):
+            time.sleep(outcome.pause_s)
+            outcome = runtime.engine.respond(outcome.lookup, outcome)
+        if outcome is None:
+            return self.app(environ, start_response)
+        if isinstance(outcome, Watch):
+            return Capture(outcome, environ, start_response).run(self.app)
+        status_line, headers, body = outcome
+        start_response(status_line, headers)
+        return [body] if body else []

@@ -15,6 +15,7 @@ from .engine.alarms import Alarm, alarms_in
 from .engine.answering import Engine
 from .engine.asking import Asker
 from .engine.breaker import SharedBreaker
+from .engine.bursts import Bursts
 from .engine.doubts import Doubts
 from .engine.lookup import Finder
 from .engine.probes import Probes
@@ -39,13 +40,15 @@ from .sitemaps.walker import Walker
 from .stores.bodies import Bodies
 from .stores.nodes import Nodes
 from .stores.records import Records
-from .stores.servers import servers_for
+from .stores.servers import key_prefix, servers_for
 from .support.background import FaultLog, Periodic, call_within
+from .support.threads import Threads
 from .targets.registry import TargetParts
 from .targets.reopening import Reopener
 from .targets.sightings import Sightings
 
 _EXIT_WAIT_S = 0.5
+_STORE_THREADS = 8
 _FLUSH_WAIT_S = 2.0
 # Firewalls drop idle connections without a word.
 _RECONNECT_EVERY_S = 60
@@ -72,7 +75,7 @@ class Runtime:
         self.journal = Journal()
         self.guard = Guard(settings, routes, database, now)
         servers = servers_for(settings, database)
-        self.nodes = Nodes(servers, settings.namespace, database.request_timeout_s)
+        self.nodes = Nodes(servers, key_prefix(settings), database.request_timeout_s)
         self.records = Records(self.nodes, partial(windows.keep_record_s, settings))
         self.bodies = Bodies(self.nodes.prefix, windows.keep_body_s(settings))
         reopener = Reopener(settings.reopen, database, metrics, now)
@@ -83,6 +86,7 @@ class Runtime:
         )
         self.asker = Asker(settings, ask_origin)
         self.probes = Probes(settings, self.asker, self.nodes, metrics, now)
+        self.store_threads = Threads("store", _STORE_THREADS, calls_app=False)  # for an event loop
         self.engine = self._engine()
         self.rechecks = self.engine.rechecks
         self._reconnected_at = time.monotonic()
@@ -121,6 +125,7 @@ class Runtime:
             records=records,
             settler=settler,
             rechecks=Rechecks(settings, pages, self.asker, records, settler, metrics, now),
+            bursts=Bursts(settings, records),
             doubts=doubts,
             metrics=metrics,
             journal=self.journal,
@@ -181,6 +186,7 @@ class Runtime:
         self.rechecks.close(wait_s)
         self._walking.stop(give_up_at - time.monotonic())
         self.asker.threads.close()
+        self.store_threads.close()
         batches = self.engine.doubts.job, self.sightings.job
         for job in batches:
             job.stop()

@@ -3,7 +3,7 @@ import secrets
 import pytest
 from hypothesis import HealthCheck, settings
 
-from .support.servers import SHARED_DATA, Memcached, PostgreSQL
+from .support.servers import SHARED_DATA, Memcached, PostgreSQL, Redis
 from .support.site import Clock, Origin, Site
 
 settings.register_profile(
@@ -23,6 +23,12 @@ def memcached():
 
 
 @pytest.fixture(scope="session")
+def redis():
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def postgresql():
     with PostgreSQL() as server:
         yield server
@@ -36,12 +42,17 @@ def shared_data():
 
 
 @pytest.fixture
-def make_site(tmp_path, caplog):
+def site_class():
+    return Site
+
+
+@pytest.fixture
+def make_site(site_class, tmp_path, caplog):
     """Each call is another worker of one site: the same origin, clock, database and namespace."""
     origin, clock, namespace, sites = Origin(), Clock(), secrets.token_hex(8), []
 
     def make(**settings):
-        sites.append(Site(tmp_path, origin, clock, **{"namespace": namespace, **settings}))
+        sites.append(site_class(tmp_path, origin, clock, **{"namespace": namespace, **settings}))
         return sites[-1]
 
     yield make
@@ -54,11 +65,13 @@ def make_site(tmp_path, caplog):
         )
 
 
-@pytest.fixture(params=["sqlite", "memcached", "postgresql"])
+@pytest.fixture(params=["sqlite", "memcached", "redis", "postgresql"])
 def store(request):
     """The settings that put entries in each kind of store."""
     if request.param == "memcached":
         return {"memcached": [request.getfixturevalue("memcached").address]}
+    if request.param == "redis":
+        return {"redis": request.getfixturevalue("redis").url}
     return _database(request)
 
 

@@ -24,7 +24,7 @@ class Finding(NamedTuple):
 @json_option
 @pass_source
 def check(source: Source, as_json: bool) -> None:
-    """Try the settings, each memcached, the database and the sitemaps."""
+    """Try the settings, the store, the database and the sitemaps."""
     findings = []
     for finding in _findings(source.load()):
         findings.append(finding)
@@ -40,8 +40,8 @@ def check(source: Source, as_json: bool) -> None:
 def _findings(cache: "NegativeCache") -> Iterator[Finding]:
     yield from _settings(cache)
     runtime = cache.runtime
-    if cache.settings.memcached:
-        fix = "Start it, or correct 'memcached'."
+    if cache.settings.memcached or cache.settings.redis:
+        fix = f"Start it, or correct {'redis' if cache.settings.redis else 'memcached'!r}."
         for node in runtime.nodes.all:
             yield _attempt(node.name, node.try_out, fix)
     if cache.settings.statsd:

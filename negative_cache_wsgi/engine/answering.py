@@ -14,12 +14,14 @@ from ..request.page import Page
 from ..request.variables import AGENT, METHOD, Headers, Variables, is_anonymous
 from ..rules.clients import is_crawl
 from ..rules.decisions import FRESH, MISS, READ_FAILED
+from ..rules.entry import Entry
 from ..rules.headers import hit_headers
 from ..rules.history import emptied
 from ..rules.windows import windows
 from ..settings import Settings
 from ..stores.records import Records
 from ..support.background import FaultLog
+from .bursts import Bursts, Release, Wait
 from .doubts import Doubts, Glance
 from .lookup import Finder, Lookup
 from .recheck import Rechecks
@@ -30,6 +32,8 @@ Answer = tuple[str, Headers, bytes]
 
 
 class Engine(Struct):
+    """Neither of its methods raises. None means that the request is simply passed on."""
+
     settings: Settings
     identify: Callable[[str], Crawler | None]
     page_of: Callable[[Variables], Page | None]
@@ -37,38 +41,47 @@ class Engine(Struct):
     records: Records
     settler: Settler
     rechecks: Rechecks
+    bursts: Bursts
     doubts: Doubts
     metrics: Metrics
     journal: Journal
     now: Callable[[], int]
     faults: FaultLog
 
-    def handle(self, request: Variables) -> Answer | Watch | Glance | None:
-        """Gives the stored response, or else what wants to see the origin's. It never raises."""
+    def admit(self, request: Variables) -> Lookup | Glance | None:
+        """A crawl to `respond` to, or else what wants to see the status. It does no I/O."""
         try:
             crawler = self.identify(request.get(AGENT, "")[:MAX_AGENT_LENGTH])
             method = request[METHOD]
-            if not is_crawl(crawler, method, is_anonymous(request)):
+            if crawler is None or not is_crawl(crawler, method, is_anonymous(request)):
                 return self.doubts.glance_at(request, method)
             page = self.page_of(request)
-            if page is None or crawler is None:
-                return None
-            lookup = Lookup(request, method, page, crawler)
-            self.finder.look_up(lookup)
-            return self._answer(lookup) or self._proxy(lookup)
+            return None if page is None else Lookup(request, method, page, crawler)
         except Exception as error:
             self.faults.report("look a request up", error)
             return None
 
-    def _answer(self, lookup: Lookup) -> Answer | None:
-        entry, decision = lookup.entry, lookup.decision
-        if entry is None:
+    def respond(self, lookup: Lookup, waited: Wait | None = None) -> Answer | Watch | Wait | None:
+        """The stored response, a watch for the origin's, or a pause. It waits for the store."""
+        try:
+            if waited:
+                lookup = Lookup(lookup.request, lookup.method, lookup.page, lookup.crawler)
+            self.finder.look_up(lookup)
+            entry = lookup.entry
+            if entry and not waited and lookup.now >= entry.checked_at:
+                self.metrics.gap(lookup.now - entry.checked_at)
+            if entry and lookup.decision.answers and (answer := self._answer(lookup, entry)):
+                if waited:
+                    self.metrics.tally((CACHE, "waited"))
+                return answer
+            turn = waited.again(lookup) if waited else self.bursts.join(lookup)
+            return turn if isinstance(turn, Wait) else self._proxy(lookup, turn)
+        except Exception as error:
+            self.faults.report("look a request up", error)
             return None
-        age = lookup.now - entry.checked_at
-        if age >= 0:
-            self.metrics.gap(age)
-        if not decision.answers:
-            return None
+
+    def _answer(self, lookup: Lookup, entry: Entry) -> Answer | None:
+        decision, age = lookup.decision, lookup.now - entry.checked_at
         try:
             series = FRESH_ANSWER if decision is FRESH else self.rechecks.start(lookup)
         except StoreError:
@@ -85,7 +98,7 @@ class Engine(Struct):
         headers = hit_headers(entry, len(body), lookup.gzipped, age, fresh)
         return entry.status_line, headers, body if lookup.method == "GET" else b""
 
-    def _proxy(self, lookup: Lookup) -> Watch:
+    def _proxy(self, lookup: Lookup, release: Release | None) -> Watch:
         tally, decision = self.metrics.tally, lookup.decision
         lookup.request = dict(lookup.request)  # The app may change it.
         if self.settings.enabled:
@@ -100,4 +113,4 @@ class Engine(Struct):
             elif lookup.reading is not None and lookup.method == "GET":
                 self.records.reserve(lookup.reading)
         lookup.now = self.now()
-        return Watch(self.settler, self.faults, lookup)
+        return Watch(self.settler, self.faults, lookup, release)

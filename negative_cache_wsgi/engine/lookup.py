@@ -11,7 +11,7 @@ from ..request.page import Page
 from ..request.variables import Variables
 from ..request.variants import Variants
 from ..rules.clients import Scope, entry_for
-from ..rules.decisions import MISS, READ_FAILED, Decision, decide, stands_in
+from ..rules.decisions import MISS, READ_FAILED, Decision, GuardSays, decide, stands_in
 from ..rules.entry import Entry
 from ..settings import Settings
 from ..sitemaps.guard import Guard
@@ -28,6 +28,7 @@ class Lookup(Struct, gc=False):
     # None where the store has no part in the request: it is bypassed, or has failed.
     reading: Reading | None = None
     entry: Entry | None = None
+    guard: GuardSays = "clear"  # asked only where the record has entries
     now: int = 0
     # If the decision is to answer:
     body: bytes = b""
@@ -56,7 +57,7 @@ class Finder(Struct):
             record, epoch = reading.record, reading.epoch
             if record is None or not record.entries:
                 return
-            guard = self.guard.check(page)
+            lookup.guard = guard = self.guard.check(page)
             lookup.now = now = self.now()
             entry = pick(record.entries, self.variants, request, page, mobile)
             if page.altered:

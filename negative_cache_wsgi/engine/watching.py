@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from ..request.variables import Headers
 from ..support.background import FaultLog
+from .bursts import Release
 from .lookup import Lookup
 from .settling import Settler
 from .storing import Copy
@@ -12,12 +13,18 @@ from .storing import Copy
 class Watch:
     """No method raises: a fault of ours must not reach the client."""
 
-    __slots__ = ("_copy", "_faults", "_lookup", "_settler", "may_confirm", "settled")
+    __slots__ = (
+        *("_copy", "_faults", "_lookup", "_release", "_settler"),
+        *("ended", "may_confirm", "settled"),
+    )
 
-    def __init__(self, settler: Settler, faults: FaultLog, lookup: Lookup) -> None:
-        self._settler, self._faults, self._lookup = settler, faults, lookup
+    def __init__(
+        self, settler: Settler, faults: FaultLog, lookup: Lookup, release: Release | None
+    ) -> None:
+        """`release` lets the requests go on that wait for this one."""
+        self._settler, self._faults, self._lookup, self._release = settler, faults, lookup, release
         self._copy: Copy | None = None
-        self.settled = False
+        self.settled = self.ended = False
         # Then the status alone changes an entry, and so has to be the final one.
         self.may_confirm = lookup.entry is not None and lookup.method == "HEAD"
 
@@ -33,6 +40,8 @@ class Watch:
                 self._copy = self._settler.settle(self._lookup, status_line, headers, snapshot)
             except Exception as error:
                 self._faults.report("act on a response", error)
+            if self._copy is None:
+                self._end()
 
     def add(self, chunk: bytes) -> None:
         self._tell(Copy.add, chunk)
@@ -40,14 +49,25 @@ class Watch:
     def finish(self) -> None:
         """The body has ended."""
         self._tell(Copy.finish)
+        self._end()
 
     def abandon(self) -> None:
         """The response went wrong, perhaps after it had looked whole."""
         self._tell(Copy.abandon)
+        self._end()
 
     def stop(self) -> None:
         """No more will come: a body that is not whole by now is not stored."""
         self._tell(Copy.stop)
+        self._end()
+
+    def _end(self) -> None:
+        release, self._release, self.ended = self._release, None, True
+        try:
+            if release:
+                release()
+        except Exception as error:
+            self._faults.report("act on a response", error)
 
     def _tell(self, event: Callable[..., None], *chunk: bytes) -> None:
         if copy := self._copy:

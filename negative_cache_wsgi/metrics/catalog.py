@@ -48,6 +48,7 @@ OUTCOMES = {
     "recheck-error": "The re-check got another status, raised or timed out.",
     "recheck-joined": "A re-check of the entry was already under way.",
     "recheck-busy": "max_concurrent_checks re-checks were under way, so none was made.",
+    "waited": "Answered after waiting for another request's render of the same dead page.",
     "doubt-raised": "A 2xx or 3xx to somebody else put a page's entries in doubt.",
     "doubt-shed": "Such a response was not looked into: too many were waiting.",
     "probe-ok": "A probe showed that re-checks see live pages.",

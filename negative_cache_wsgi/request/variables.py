@@ -12,6 +12,8 @@ Headers = list[tuple[str, str]]
 SCHEME = "wsgi.url_scheme"
 METHOD = "REQUEST_METHOD"
 AGENT = "HTTP_USER_AGENT"
+# Whatever a protocol needs to ask the origin again. It is the one variable that is not text.
+CONTEXT = "negative_cache.context"
 
 _NOT_ASKED_AGAIN = (
     *("HTTP_IF_", "HTTP_RANGE", "HTTP_EXPECT", "HTTP_TRANSFER_ENCODING", "HTTP_UPGRADE"),
@@ -35,12 +37,14 @@ def is_threaded(request: Variables) -> bool:
     return bool(request.get("wsgi.multithread", True))
 
 
-def as_text(request: Variables) -> dict[str, str]:
+def as_text(request: Variables) -> Variables:
     """A copy that shares no object with the server."""
-    return {key: value for key, value in request.items() if isinstance(value, str)}
+    return {
+        key: value for key, value in request.items() if isinstance(value, str) or key == CONTEXT
+    }
 
 
-def asking_again(request: Variables, method: str) -> dict[str, str]:
+def asking_again(request: Variables, method: str) -> Variables:
     """The same request, less what makes it conditional or partial, or promises a body."""
     kept = {key: value for key, value in request.items() if not key.startswith(_NOT_ASKED_AGAIN)}
     return {**kept, METHOD: method}

@@ -1,9 +1,13 @@
-"""Who may re-check an entry: one worker at a time, under a lease that runs out by itself."""
+"""Who asks the origin about an entry: one request at a time, under a lease that runs out."""
 
 from msgspec.structs import replace
 
+from ..request.crawlers import Crawler
+from ..request.page import Page
 from ..settings import Settings
-from .entry import Entry
+from .decisions import FRESH, GuardSays, decide
+from .effects import stored
+from .entry import Entry, Epoch, Record
 
 
 def is_leased(settings: Settings, entry: Entry, now: int) -> bool:
@@ -25,3 +29,20 @@ def leased(settings: Settings, entry: Entry, seen: Entry, now: int) -> Entry | N
 def released(entry: Entry, until: int) -> Entry | None:
     """None if the lease that ends at `until` is no longer the entry's."""
     return replace(entry, checking_until=0) if entry.checking_until == until else None
+
+
+def is_worth_waiting(
+    settings: Settings,
+    record: Record,
+    entry: Entry,
+    epoch: Epoch,
+    guard: GuardSays,
+    crawler: Crawler,
+    page: Page,
+    now: int,
+) -> bool:
+    """Whether the page is known to have been dead, and one more 404 would answer this crawler."""
+    if not settings.max_wait_ms or entry.doubted or entry.dry_only:
+        return False
+    renewed = stored(settings, entry, entry.status, epoch, crawler.name, "crawl", now)
+    return decide(settings, record, renewed, epoch, guard, crawler, page, now) is FRESH

@@ -93,12 +93,14 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_concurrent_checks: Count | None = None
     max_concurrent_captures: Count = 16
     check_timeout_ms: Duration = 30_000
+    max_wait_ms: DurationOrZero = 5_000
     staging_header: Header | None = "X-Staging"
     vary_headers: HeaderList = ()
     page_url: str | Callable[[Any], str | None] | None = None
     sitemaps: Texts | None = None
     sitemap_refresh_ms: DurationOrZero = HOUR_MS
     memcached: Texts | None = None
+    redis: Text | None = None
     namespace: Text = "negative-cache"
     database: Text = DEFAULT_DATABASE
     max_store_bytes: Count = 256 << 20

@@ -232,6 +232,8 @@ def _check_together(settings: Settings) -> None:
     for index, sitemap in enumerate(settings.sitemaps or ()):
         if "://" in sitemap and not re.match(r"(?i)https?://[^/\s]|file://", sitemap):
             raise bad_value(f"sitemaps[{index}]", sitemap, "an http(s) URL or a path")
+    if settings.memcached and settings.redis:
+        raise settings_error("'memcached' and 'redis' are both set. Entries live in one of them.")
     for address in settings.memcached or ():
         memcached_address(address)
     template = settings.render_url

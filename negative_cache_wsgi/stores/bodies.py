@@ -5,6 +5,7 @@ import hashlib
 import threading
 
 from cachetools import FIFOCache
+from isal import igzip
 from xxhash import xxh3_64_digest
 
 from .contract import NoRoom
@@ -43,7 +44,8 @@ class Bodies:
         digest = hashlib.sha256(body).digest()[:16]
         key = self.key(digest)
         if not node.run(lambda connection, _: connection.prolong(key, self._keep_s)):
-            packed = gzip.compress(body, 6, mtime=0)
+            # The crawler waits for this. zlib would take over ten times as long.
+            packed = igzip.compress(body, 2, mtime=0)
             value = _checksum(digest, packed) + packed
             try:
                 node.run(lambda connection, _: connection.write(key, value, self._keep_s))

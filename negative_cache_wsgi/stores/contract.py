@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
+from ..errors import StoreError
+
 FOREVER = 0
-# Values that are wanted no longer than this must not push the others out.
-BRIEF_S = 86_400
 
 
 class NoRoom(Exception):
@@ -27,7 +27,10 @@ class Connection(Protocol):
     def write(self, key: bytes, value: bytes, keep_s: int) -> None: ...
 
     def offer(self, key: bytes, value: bytes, keep_s: int) -> None:
-        """Writes only if the key is free. It need not wait to learn whether it did."""
+        """Writes only if the key is free. It need not wait to learn whether it did.
+
+        It never raises NoRoom.
+        """
 
     def swap(self, key: bytes, old: bytes, new: bytes, keep_s: int) -> bool:
         """Writes only if the key still holds `old`, and says whether it did."""
@@ -50,3 +53,11 @@ class Server(NamedTuple):
 def read(connection: Connection, keys: Sequence[bytes]) -> Sequence[bytes | None]:
     """As an operation for a pool."""
     return connection.read(keys)
+
+
+def must_write(connection: Connection, key: bytes, value: bytes, keep_s: int) -> None:
+    """For a small value that safety depends on. A store without room for it has failed."""
+    try:
+        connection.write(key, value, keep_s)
+    except NoRoom:
+        raise StoreError("it is full, and evicts nothing") from None

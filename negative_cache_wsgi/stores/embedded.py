@@ -1,9 +1,4 @@
-"""The store contract in the database, for sites without memcached.
-
-Its size is bounded like a ring buffer's. Each write takes the next position in a count of all
-bytes written, and whatever lies more than `max_bytes` behind is deleted. Nothing is ever scanned.
-Brief values have a ring of their own, so that crawls of live pages push no entry out.
-"""
+"""The store contract in the database, for sites with no other store. `rings` bounds its size."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -14,7 +9,8 @@ from xxhash import xxh3_64_intdigest
 
 from ..database.access import Database, number
 from ..database.schema import items
-from .contract import BRIEF_S, FOREVER, Server
+from .contract import FOREVER, Server
+from .rings import is_brief, ring_bytes
 
 # A row's own overhead, and its index entry.
 _ROW_BYTES = 120
@@ -29,8 +25,8 @@ _BRIEF_START, _RING_POSITIONS = -(2**62), 2**61
 
 def embedded_server(database: Database, max_bytes: int) -> Server:
     backend, sql = database.backend, database.sql
-    brief = _Ring(database, _BRIEF_START, max_bytes // 4)
-    lasting = _Ring(database, 0, max_bytes - max_bytes // 4)
+    brief = _Ring(database, _BRIEF_START, ring_bytes(max_bytes, brief=True))
+    lasting = _Ring(database, 0, ring_bytes(max_bytes, brief=False))
     value = select(items.c.value).where(_AT_KEY).scalar_subquery
     reading = cache(lambda n: sql(select(*(value() for _ in range(n))), *("i", "k") * n))
     return Server(
@@ -120,7 +116,7 @@ class Embedded:
         self._connection.close()
 
     def _ring(self, keep_s: int) -> _Ring:
-        return self._brief if keep_s <= BRIEF_S else self._lasting
+        return self._brief if is_brief(keep_s) else self._lasting
 
     def _make_room(self, key: bytes, value: bytes, keep_s: int) -> tuple[_Ring, int | None]:
         """A size of None leaves the value without a position, so that it is never trimmed."""

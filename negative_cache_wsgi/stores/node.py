@@ -1,5 +1,6 @@
 """One server of a store: its epoch, and the drops that it has yet to receive."""
 
+import contextlib
 import threading
 from collections.abc import Callable
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from ..errors import StoreError
 from ..rules.entry import Epoch
 from ..support.pool import Pool
-from .contract import FOREVER, Connection, Server
+from .contract import FOREVER, Connection, NoRoom, Server, must_write
 from .formats import decode_epoch, encode, new_token
 
 MAX_OWED = 10_000
@@ -66,7 +67,7 @@ class Node:
         epoch = self._new_epoch()
         if old := self.epoch_in(*connection.read([self.epoch_key])):
             epoch = replace(epoch, breaker=old.breaker, sights=old.sights)
-        connection.write(self.epoch_key, encode(epoch), FOREVER)
+        must_write(connection, self.epoch_key, encode(epoch), FOREVER)
 
     def amend(self, change: Callable[[Epoch], Epoch]) -> tuple[Epoch, Epoch]:
         """Changes the epoch for every worker. Returns it as it was, and as it is."""
@@ -85,9 +86,10 @@ class Node:
                     return before, after
             return None
 
-        if (amended := self.run(swap)) is None:
-            raise StoreError(f"{self.name} is too busy with other changes. Try again.")
-        return amended
+        with contextlib.suppress(NoRoom):
+            if amended := self.run(swap):
+                return amended
+        raise StoreError(f"{self.name} is full, or too busy with other changes. Try again.")
 
     def send(self, drop: Drop, key: bytes, insist: bool = False) -> object:
         """A drop that fails is sent again when the server is back. `insist` tries it at once."""
@@ -113,7 +115,7 @@ class Node:
         key = b"%s:%s" % (self.epoch_key, new_token().hex().encode())
 
         def write_and_swap(connection: Connection, _: None) -> bool:
-            connection.write(key, b"written", 60)
+            must_write(connection, key, b"written", 60)
             return connection.swap(key, b"written", b"swapped", 60)
 
         if not self.run(write_and_swap):
@@ -138,7 +140,7 @@ class Node:
 
     def _on_return(self, connection: Connection) -> None:
         # A server that can be read but not written is not back: it could not take a drop.
-        connection.write(self.epoch_key + b":back", new_token(), 60)
+        must_write(connection, self.epoch_key + b":back", new_token(), 60)
         self._send_owed(connection)
 
     def _send_owed(self, connection: Connection, _: None = None) -> None:

@@ -21,8 +21,8 @@ class Nodes:
     Each node has its own epoch, so a lookup is one round trip and a lost node costs only its keys.
     """
 
-    def __init__(self, servers: Sequence[Server], namespace: str, timeout_s: float) -> None:
-        self.prefix = blake2b(namespace.encode(), digest_size=4).hexdigest().encode()
+    def __init__(self, servers: Sequence[Server], prefix: bytes, timeout_s: float) -> None:
+        self.prefix = prefix
         # An epoch names the list of nodes that it was made for, since another list moves keys.
         names = sorted(server.name for server in servers) if len(servers) > 1 else []
         layout = blake2b(" ".join(names).encode(), digest_size=4).digest()

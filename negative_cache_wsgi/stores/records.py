@@ -13,7 +13,7 @@ from ..errors import StoreError
 from ..request.page import Page
 from ..rules.entry import Change, Epoch, Record
 from ..rules.history import emptied
-from .contract import Connection, NoRoom, read
+from .contract import Connection, NoRoom, must_write, read
 from .formats import decode_record, encode, new_token
 from .node import Node
 from .nodes import Nodes
@@ -142,10 +142,7 @@ class Records:
 
     def _begin(self, connection: Connection, key: bytes, record: Record) -> Record:
         record = replace(record, generation=new_token())
-        try:
-            connection.write(key, encode(record), self._keep_s(record))
-        except NoRoom:
-            raise StoreError("it is full, and evicts nothing") from None
+        must_write(connection, key, encode(record), self._keep_s(record))
         return record
 
     def _swap(

@@ -1,4 +1,4 @@
-"""A bounded set of threads that call the app, each used again and again."""
+"""A bounded set of threads, each used again and again."""
 
 import queue
 import threading
@@ -11,8 +11,9 @@ from .frameworks import release_thread_resources
 class Threads:
     """Starts a thread only when all are busy. Past `limit`, a job waits for its turn."""
 
-    def __init__(self, name: str, limit: int) -> None:
+    def __init__(self, name: str, limit: int, calls_app: bool = True) -> None:
         self._name, self._limit = name, limit
+        self._afterwards = (release_thread_resources,) if calls_app else ()
         self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._started = self._unfinished = 0
         self._counting = threading.Lock()
@@ -35,7 +36,7 @@ class Threads:
 
     def _work(self) -> None:
         while job := self._jobs.get():
-            for step in (job, release_thread_resources):
+            for step in (job, *self._afterwards):
                 try:
                     step()
                 except BaseException as error:  # An app may even call sys.exit().

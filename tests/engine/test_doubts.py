@@ -90,6 +90,7 @@ def test_a_404_that_was_under_way_does_not_refute_a_doubt(site):
     assert not site.crawl("/hat").from_storage
 
 
+@pytest.mark.wsgi_only
 def test_the_doubt_is_about_the_url_that_was_asked_for_whatever_the_app_makes_of_it(make_site):
     def rewriting(environ, start_response):
         environ.update(PATH_INFO="/other", RAW_URI="/other")

@@ -1,5 +1,7 @@
 """A re-check that cannot see live pages is found out, and no longer believed."""
 
+import pytest
+
 from ..support.faults import warnings_about
 from ..support.site import SHOP
 
@@ -31,6 +33,7 @@ def test_an_origin_that_404s_every_head_gets_gets_from_every_worker(make_site, s
     assert site.origin.requests[-1] == "GET /cap"
 
 
+@pytest.mark.wsgi_only
 def test_if_get_is_blind_too_stale_requests_go_to_the_origin_until_it_sees(make_site, caplog):
     site, alive = make_site(), {"/home"}
     site.origin.answers_by(

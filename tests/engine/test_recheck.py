@@ -135,6 +135,7 @@ def test_an_app_that_refuses_head_gets_gets(make_site, refusal):
     assert sum(site.counted("origin_fetch.").values()) == 4
 
 
+@pytest.mark.wsgi_only
 def test_a_recheck_carries_all_text_but_what_makes_it_conditional_or_partial(make_site):
     site = make_site()
     headers = {"X-Tenant": "hats", "If-None-Match": '"1"', "If-Range": '"1"', "Range": "bytes=0-1"}
@@ -150,6 +151,7 @@ def test_a_recheck_carries_all_text_but_what_makes_it_conditional_or_partial(mak
         assert recheck[key] == first[key]
 
 
+@pytest.mark.wsgi_only
 def test_a_stale_entry_does_not_answer_if_its_recheck_would_ask_for_another_page(make_site):
     site = make_site(page_url=lambda environ: environ.get("page", [f"{SHOP}/"])[0])
     go_stale(site, "/render", page=[f"{SHOP}/old-hat"])
@@ -159,6 +161,7 @@ def test_a_stale_entry_does_not_answer_if_its_recheck_would_ask_for_another_page
 
 
 @pytest.mark.parametrize(("setting", "started"), [(None, 1), (2, 2)])
+@pytest.mark.wsgi_only
 def test_a_server_without_threads_gets_one_recheck_at_a_time(make_site, setting, started):
     site = make_site(max_concurrent_checks=setting)
     go_stale(site, "/a", "/b")

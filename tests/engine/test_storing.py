@@ -102,6 +102,7 @@ def test_only_the_chosen_statuses_are_stored_or_answered(make_site):
     assert site.outcomes == {}
 
 
+@pytest.mark.wsgi_only
 def test_captures_past_the_bound_are_shed(make_site):
     def streaming(environ, start_response):
         start_response("404 Not Found", [])

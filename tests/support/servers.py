@@ -100,6 +100,22 @@ class Memcached(Server):
         super().__init__(command + (["-u", "nobody"] if IS_ROOT else []), port)
 
 
+class Redis(Server):
+    def __init__(self, *options):
+        port = free_port()
+        command = [
+            find_program("redis-server"),
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            port,
+            "--save",
+            "",
+        ]
+        super().__init__([*command, *options], port, stdout=subprocess.DEVNULL)
+        self.url = f"redis://{self.address}/0"
+
+
 class PostgreSQL(Server):
     stop_signal = signal.SIGQUIT
 

@@ -131,10 +131,13 @@ class Site:
             "store_timeout_ms": 10_000,
             **settings,
         }
-        self.cache = NegativeCache(self.origin, self.settings, clock=self.clock)
+        self.cache = self.make_cache()
         self.targets = self.cache.targets
         if sync:
             self.cache.sync_sitemaps()
+
+    def make_cache(self):
+        return NegativeCache(self.origin, self.settings, clock=self.clock)
 
     def lists(self, *urls):
         urls = [SHOP + url if url.startswith("/") else url for url in urls]

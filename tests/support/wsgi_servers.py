@@ -1,4 +1,4 @@
-"""Production WSGI servers on loopback."""
+"""Production servers on loopback."""
 
 import http.client
 import json
@@ -27,6 +27,9 @@ COMMANDS = {
     "waitress": "waitress-serve --listen 127.0.0.1:{port} {app}",
     "granian": "granian --interface wsgi --host 127.0.0.1 --port {port} --workers 2 "
     "--blocking-threads 4 {app}",
+    "uvicorn": "uvicorn --host 127.0.0.1 --port {port} --workers 2 {app}_on_asgi",
+    "granian-asgi": "granian --interface asgi --host 127.0.0.1 --port {port} --workers 2 "
+    "{app}_on_asgi",
 }
 
 

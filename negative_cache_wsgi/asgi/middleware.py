@@ -1,0 +1,106 @@
+"""Drives the engine for each ASGI request."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..cache import Cache
+from ..engine.bursts import Wait
+from ..engine.lookup import Lookup
+from ..engine.watching import Watch
+from ..errors import SettingsError
+from ..request.variables import CONTEXT
+from ..settings import Home
+from .capture import BODY, START, Capture, glancing
+from .offloading import offload
+from .origin import Origin
+from .protocol import Application, Message, Receive, Scope, Send, carried, raw_headers, variables_of
+
+_MAX_WRAPPERS = 50
+
+
+class NegativeCacheMiddleware(Cache):
+    """An ASGI app that answers crawlers' requests for dead pages, and passes the rest to `app`.
+
+    Its methods, such as `purge`, block. Call them through `asyncio.to_thread`.
+    """
+
+    def __init__(
+        self,
+        app: Application,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        clock: Callable[[], float] | None = None,
+        home: Home | None = None,
+    ) -> None:
+        if _is_wsgi(app):
+            raise SettingsError(
+                "NegativeCacheMiddleware wraps an ASGI app, and this is a WSGI app. "
+                "Use negative_cache_wsgi.NegativeCache."
+            )
+        self.app, self.origin = app, Origin(app, self)
+        super().__init__(self.origin.ask, settings, clock, home)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._lifespan(scope, receive, send)
+        runtime = self._started() if scope["type"] == "http" else None
+        found = runtime.engine.admit(request := variables_of(scope)) if runtime else None
+        if runtime is None or found is None:
+            return await self.app(scope, receive, send)
+        if not isinstance(found, Lookup):
+            return await self.app(scope, receive, glancing(found, send))
+
+        engine, threads = runtime.engine, runtime.store_threads
+        request[CONTEXT] = asyncio.get_running_loop(), carried(scope)
+        outcome = await offload(threads, engine.respond, found)
+        while isinstance(outcome, Wait):
+            await asyncio.sleep(outcome.pause_s)
+            outcome = await offload(threads, engine.respond, outcome.lookup, outcome)
+        if outcome is None:
+            return await self.app(scope, receive, send)
+        if isinstance(outcome, Watch):
+            return await Capture(outcome, threads, scope, send).run(self.app, receive)
+        status_line, headers, body = outcome
+        await send({"type": START, "status": int(status_line[:3]), "headers": raw_headers(headers)})
+        await send({"type": BODY, "body": body})
+
+    def close(self, timeout: float = 3.0) -> None:
+        super().close(timeout)
+        self.origin.close(timeout)
+
+    async def _lifespan(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.origin.lifespan = asyncio.get_running_loop(), scope
+
+        async def closing_first() -> Message:
+            """Re-checks end while the app still has what they need."""
+            message = await receive()
+            if message["type"] == "lifespan.shutdown":
+                await asyncio.to_thread(Cache.close, self)
+            return message
+
+        await self.app(scope, closing_first, send)
+
+
+def _is_wsgi(app: Any) -> bool:
+    try:
+        return "start_response" in inspect.signature(app).parameters
+    except (TypeError, ValueError):
+        return False
+
+
+def get_cache(app: Any) -> NegativeCacheMiddleware:
+    """The cache that was added to a Starlette or FastAPI app. Raises LookupError if none was.
+
+    Call it after the last `add_middleware`, since it has the app build its middleware.
+    """
+    if getattr(app, "middleware_stack", True) is None:
+        app.middleware_stack = app.build_middleware_stack()
+    found = getattr(app, "middleware_stack", app)
+    for _ in range(_MAX_WRAPPERS):
+        if isinstance(found, NegativeCacheMiddleware):
+            found.origin.outermost = app
+            return found
+        found = getattr(found, "app", None)
+    raise LookupError("The app has no NegativeCacheMiddleware. Add it with app.add_middleware().")
