@@ -72,7 +72,14 @@ def command_for(task: str) -> list[str]:
         return [environment("tox", "tox>=4"), "-m", "tox"]
     if task == "bench":
         install_programs("memcached", "initdb", "cc", "pgrep", "nginx", "varnishd", "wrk")
-        peers = ("Flask-Caching", "ultimate-sitemap-parser")
+        peers = (
+            "Flask-Caching",
+            "ultimate-sitemap-parser",
+            "cashews",
+            "fastapi-cache2",
+            "uvloop",
+            "httptools",
+        )
         return [environment("bench", "-e", ".[test]", *peers), "-m", "benchmarks"]
     sys.exit(__doc__)
 

@@ -6,7 +6,7 @@ import platform
 
 from .commands import commands
 from .in_process import hits, other_requests, passing
-from .over_http import over_http, space
+from .over_http import over_asgi, over_http, space
 from .registry import registry
 from .walks import walks
 from .world import World
@@ -16,6 +16,7 @@ PARTS = {
     "passing": passing,
     "requests": other_requests,
     "http": over_http,
+    "asgi": over_asgi,
     "space": space,
     "walks": walks,
     "targets": registry,

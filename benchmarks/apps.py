@@ -23,7 +23,7 @@ def bare():
     return app
 
 
-def flask_caching(memcached=None, gzipped=True):
+def flask_caching(memcached=None, gzipped=True, redis=None):
     """At its best: the response is cached already gzipped, through one plain client."""
     from flask import Flask, Response, request
     from flask_caching import Cache
@@ -35,6 +35,8 @@ def flask_caching(memcached=None, gzipped=True):
     address = memcached or json.loads(os.environ["SETTINGS"])["memcached"][0]
     client = Client(address, serde=pickle_serde, no_delay=True, default_noreply=False)
     config = {"CACHE_TYPE": "MemcachedCache", "CACHE_MEMCACHED_SERVERS": client}
+    if redis:
+        config = {"CACHE_TYPE": "RedisCache", "CACHE_REDIS_URL": redis}
     cache = Cache(app, config=config)
     shared = gzip.compress(workload.page())
 

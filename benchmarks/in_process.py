@@ -55,8 +55,8 @@ def hit(world, settings, app=None, prefix="/products/old-", **request):
     return Contender(inputs, serving(app or world.cache(settings)), expecting("404", True))
 
 
-def flask_caching_hit(world, gzipped=True):
-    app = apps.flask_caching(world.memcached.address, gzipped)
+def flask_caching_hit(world, gzipped=True, redis=None):
+    app = apps.flask_caching(world.memcached.address, gzipped, redis)
 
     def run(environs):
         renders = app.renders
@@ -109,6 +109,8 @@ def hits(world):
         {
             "peer": flask_caching_hit(world),
             "plain peer": flask_caching_hit(world, gzipped=False),
+            "redis peer": flask_caching_hit(world, redis=world.redis_settings["redis"]),
+            "redis": hit(world, world.redis_settings),
             "get": bare_get(world),
             "hit": hit(world, settings),
             "embedded": hit(world, {**settings, "memcached": None}),
@@ -123,6 +125,7 @@ def hits(world):
     row("Flask-Caching hit; not gzipped", f"{us['peer']:.0f}; {us['plain peer']:.0f} us")
     for name, work, peer in [
         ("hit", "hit on memcached", "peer"),
+        ("redis", "hit on Redis, against Flask-Caching on Redis", "redis peer"),
         ("embedded", "hit on the embedded store", "peer"),
         ("plain", "hit for a client without gzip", "plain peer"),
         ("own", "hit with a body of its own", "peer"),
@@ -150,6 +153,15 @@ def passing(world):
         sightings.drain()
         return added
 
+    def visits(count):
+        cache.runtime.engine.doubts.drain()
+        return unseen("/products/", agent=BROWSER)(count)
+
+    def with_doubts(environs):
+        responses = serve(cache, environs)
+        cache.runtime.engine.doubts.drain()
+        return responses
+
     def still_active(page, _):
         assert not cache.targets.get(page.url).reopened
 
@@ -161,6 +173,7 @@ def passing(world):
             "app": Contender(unseen("/products/"), serving(workload.shop), live),
             "get": bare_get(world),
             "browser": Contender(unseen("/products/", agent=BROWSER), serving(cache), live),
+            "doubt": Contender(visits, with_doubts, live),
             "no route": Contender(unseen("/about/"), serving(cache), live),
             "200": Contender(unseen("/products/"), serving(cache), live),
             "reopening": Contender(pages, look_for_gone_targets, still_active),
@@ -168,6 +181,7 @@ def passing(world):
         PER_ROUND,
     )
     row("a browser's request", f"{us['browser'] - us['app']:.2f} us")
+    row("the same, with its doubt's background lookup", f"{us['doubt'] - us['app']:.1f} us")
     row("a crawler's request on no route", f"{us['no route'] - us['app']:.2f} us")
     added = us["200"] - us["app"]
     row(

@@ -43,6 +43,10 @@ function done() print("wrong: " .. threads[1]:get("wrong")) end
 def python_server(kind, app, settings):
     port, name = free_port(), f"benchmarks.apps:{app}_app"
     command = {
+        "uvicorn": [
+            *("uvicorn", "--factory", "--no-access-log", "--port", port),
+            f"benchmarks.async_apps:{app}_app",
+        ],
         "gunicorn": ["gunicorn", "-b", f"127.0.0.1:{port}", name],
         "granian": [
             "granian",
@@ -99,6 +103,30 @@ class Load:
         return int(response.getheader("X-Render")) - URLS - 1
 
 
+def median_rates(loads):
+    rates, shuffling = {name: [] for name in loads}, random.Random(0)
+    for _ in range(ROUNDS):
+        for name in shuffling.sample(list(loads), len(loads)):
+            rates[name].append(loads[name].rate())
+    return {name: statistics.median(each) for name, each in rates.items()}
+
+
+def over_asgi(world):
+    heading("ASGI on uvicorn, FastAPI and Redis: one worker, 8 connections, requests a second")
+    peers = ("cashews", "fastapi_cache")
+    marks = {**dict.fromkeys(peers, ("X-Render", "%d")), "ours": ("Cache-Status", "hit")}
+    with ExitStack() as running:
+        loads = {}
+        for app, mark in marks.items():
+            server = running.enter_context(python_server("uvicorn", app, world.redis_settings))
+            loads[app] = Load(world, server, *mark)
+        rate = median_rates(loads)
+        assert [loads[peer].renders_since_filling() for peer in peers] == [0, 0]
+    for app, each in rate.items():
+        ratio = each / max(rate[peer] for peer in peers)
+        row(app, f"{each:,.0f}", f"{ratio:.1f}x the faster peer" if app == "ours" else "")
+
+
 def over_http(world):
     heading(f"Over HTTP: one worker, 8 connections, {URLS:,} URLs in turn, requests a second")
     marks = {
@@ -119,13 +147,9 @@ def over_http(world):
         loads["nginx", "proxy_cache"] = Load(world, nginx, "X-Cache", "HIT")
         varnish = running.enter_context(proxies.varnish(world, origin))
         loads["Varnish", "default"] = Load(world, varnish, "X-Varnish", "%d %d")
-        rates, shuffling = {name: [] for name in loads}, random.Random(0)
-        for _ in range(ROUNDS):
-            for name in shuffling.sample(list(loads), len(loads)):
-                rates[name].append(loads[name].rate())
+        rate = median_rates(loads)
         for kind in ("gunicorn", "granian"):
             assert loads[kind, "flask_caching"].renders_since_filling() == 0
-    rate = {name: statistics.median(each) for name, each in rates.items()}
     for (kind, app), each in rate.items():
         note = ""
         if app == "ours":

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
-from tests.support.servers import Memcached, PostgreSQL
+from tests.support.servers import Memcached, PostgreSQL, Redis
 
 from . import workload
 
@@ -66,3 +66,7 @@ class World(ExitStack):
     @cached_property
     def postgresql_settings(self):
         return self.indexed(self.urls, self.postgresql.new_database())
+
+    @cached_property
+    def redis_settings(self):
+        return {**self.settings, "memcached": None, "redis": self.enter_context(Redis()).url}

@@ -36,7 +36,8 @@ async def async_shop(scope, receive, send):
     if page.with_suffix(".hangs").exists():
         page.with_suffix(".hanging").touch()
         await asyncio.sleep(3600)
-    await send({"type": "http.response.start", "status": 200 if page.exists() else 404})
+    status, headers = 200 if page.exists() else 404, [(b"content-type", b"text/html")]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
     body = b"" if scope["method"] == "HEAD" else b"<h1>Hats</h1>"
     await send({"type": "http.response.body", "body": body})
 
