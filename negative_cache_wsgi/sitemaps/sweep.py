@@ -8,7 +8,18 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, case, delete, false, func, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Select,
+    case,
+    delete,
+    false,
+    func,
+    select,
+    update,
+)
 
 from ..database.schema import hosts, is_listed, listings, sitemap_files, targets
 from ..settings import DAY_MS
@@ -150,7 +161,7 @@ def _missed_in(file: Any, *conditions: ColumnElement[bool]) -> Select[Any]:
     return _targets_in(file, listings.c.walk < file.read_in, *conditions)
 
 
-def _fates_of_missed(file: Any, swept_in: int) -> Select[Any, int]:
+def _fates_of_missed(file: Any, swept_in: int) -> Executable:
     """Counts the targets that a file has stopped listing, by what their rows in all files say."""
     row = listings.alias()
     read_in = select(sitemap_files.c.read_in).where(sitemap_files.c.id == row.c.file_id)
