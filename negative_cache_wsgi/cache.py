@@ -12,7 +12,7 @@ from .request.crawlers import GOOGLEBOT, MAX_AGENT_LENGTH
 from .request.origin import AskOrigin
 from .rules import sections
 from .runtime import Runtime
-from .settings import Home
+from .settings import Home, Settings
 from .settings.loading import load_settings
 from .sitemaps.walk import WalkReport
 from .stores.servers import redis_for
@@ -30,10 +30,9 @@ class Cache:
         clock: Callable[[], float] | None,
         home: Home | None,
     ) -> None:
-        self.settings = load_settings(settings, home)
+        self._adopt(load_settings(settings, home))
         self.targets = Targets(lambda: self.runtime.target_parts)
         self._ask_origin, self._clock = ask_origin, clock or time.time
-        self._backend = backend_for(self.settings)
         redis_for(self.settings)  # So that a bad URL stops the start.
         self._faults = FaultLog()
         self._runtimes: dict[int, Runtime] = {}
@@ -103,6 +102,10 @@ class Cache:
         if runtime is not new:
             new.disown()
         return runtime
+
+    def _adopt(self, settings: Settings) -> None:
+        """Only while it is closed."""
+        self.settings, self._backend = settings, backend_for(settings)
 
     def _started(self) -> Runtime | None:
         """For a request. None if this process's parts could not be started."""
