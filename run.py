@@ -28,6 +28,7 @@ PROGRAMS = {
     "nginx": ("nginx-light", "nginx"),
     "varnishd": ("varnish", "varnish"),
     "wrk": ("wrk", "wrk"),
+    "openssl": ("openssl", "openssl"),
 }
 SERVER_FOLDERS = ("/usr/lib/postgresql/*/bin", "/usr/sbin", "/opt/homebrew/opt/postgresql*/bin")
 
@@ -68,10 +69,11 @@ def command_for(task: str) -> list[str]:
         return [environment("demo", "-e", ".[flask]"), "-m", "negative_cache_wsgi", "demo"]
     if task == "test":
         servers = ("memcached", "initdb", "pgbouncer", "redis-server", "nginx")
-        install_programs(*servers, "chromium", "cc", "pgrep")
+        install_programs(*servers, "chromium", "cc", "pgrep", "openssl")
         return [environment("tox", "tox>=4"), "-m", "tox"]
     if task == "bench":
-        install_programs("memcached", "initdb", "cc", "pgrep", "nginx", "varnishd", "wrk")
+        servers = ("memcached", "redis-server", "initdb", "nginx", "varnishd")
+        install_programs(*servers, "cc", "pgrep", "wrk")
         peers = (
             "Flask-Caching",
             "ultimate-sitemap-parser",
