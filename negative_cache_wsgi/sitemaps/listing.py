@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -21,12 +22,15 @@ from sqlalchemy import (
 from ..database.access import Database
 from ..database.keys import KEY_COLUMNS, TARGET_COLUMNS, short_key
 from ..database.schema import hosts, listings, sitemap_files, targets
+from .behind import Behind
 from .hosts import UNKNOWN_HOST, is_local
 from .lease import Lease
 
 Item = TypeVar("Item")
 # A target's three keys, its URL, and the file that lists it.
 Listed = tuple[int, int, int, str, int]
+# A file's ID, the new values of its row, and the hosts of its URLs.
+Finished = tuple[int, dict[str, Any], Collection[str]]
 
 # Rows are sorted in large runs, so that each short transaction touches few pages of the index.
 _RUN_ROWS = 100_000
@@ -79,7 +83,10 @@ class Listing:
         self._site, self._backend = lease.database.site, lease.database.backend
         self._rows: set[Listed] = set()
         self._characters = self._written = self._analysed_at = 0
-        self._finished: list[tuple[int, dict[str, Any], Collection[str]]] = []
+        self._finished: list[Finished] = []
+        self._behind = Behind()
+        # SQLite would stay locked while its writer waited for the parser to give up the GIL.
+        self._writes_behind = self._backend.path is None
 
     def begin_file(self, location_key: int, known: Any) -> int:
         with self._lease.write() as connection:
@@ -93,7 +100,12 @@ class Listing:
     def add(self, rows: list[Listed]) -> None:
         self._rows.update(rows)
         self._characters += sum([len(row[3]) for row in rows])
-        if len(self._rows) >= _RUN_ROWS or self._characters >= _RUN_CHARACTERS:
+        runs = 2 if self._writes_behind else 1  # in memory at once
+        if runs * len(self._rows) < _RUN_ROWS and runs * self._characters < _RUN_CHARACTERS:
+            return
+        if self._writes_behind:
+            self._behind.start(self._take_run())
+        else:
             self.flush()
 
     def finish_file(
@@ -104,7 +116,19 @@ class Listing:
         self._finished.append((file_id, {**values, **checked}, named))
 
     def flush(self) -> None:
+        self._behind.finish()
+        self._take_run()()
+
+    def close(self) -> None:
+        """Nothing is written after this."""
+        self._behind.wait()
+
+    def _take_run(self) -> Callable[[], None]:
         rows, self._rows, self._characters = sorted(self._rows, key=lambda row: row[0]), set(), 0
+        finished, self._finished = self._finished, []
+        return partial(self._write, rows, finished)
+
+    def _write(self, rows: list[Listed], finished: list[Finished]) -> None:
         for some in slices(rows):
             with self._lease.write() as connection:
                 relisted = self._list(connection, some)
@@ -114,7 +138,6 @@ class Listing:
             self._analysed_at = self._written
             with self._lease.write() as connection:
                 self._backend.analyse(connection, targets, listings)
-        finished, self._finished = self._finished, []
         for files in slices(finished, _TRANSACTION_FILES):
             with self._lease.write() as connection:
                 for file_id, values, named in files:

@@ -145,7 +145,8 @@ class Walker:
     def _look(self, lease: Lease, progress: Progress, first_walk: int) -> Walk:
         listing, fingerprint = Listing(lease, self._on_relisted), self._schedule.fingerprint
         walk = Walk(self._settings, lease, listing, self.stopping, progress, first_walk)
-        walk.run()
+        with contextlib.closing(listing):
+            walk.run()
         if walk.report.complete:
             # Before the sweep, so that workers with other settings shut before their URLs go.
             lease.set(loaded=fingerprint, refreshed_at=min(walk.last_read, default=self._now()))

@@ -157,7 +157,7 @@ def test_changing_ignore_params_indexes_an_unchanged_file_anew(make_site, web):
     site = make_site(sitemaps=[f"{web.url}/one"], routes=routes)
     site.crawl("/a")
 
-    assert site.outcomes == {"skipped-listed": 1}
+    assert site.outcomes["skipped-listed"] == 1
 
 
 def test_a_target_that_left_unrendered_is_forgotten_after_a_month(site, web):

@@ -7,7 +7,8 @@ import pytest
 
 from negative_cache_wsgi import SitemapError
 from negative_cache_wsgi.database.schema import sites
-from negative_cache_wsgi.sitemaps import listing
+from negative_cache_wsgi.rules import breaker
+from negative_cache_wsgi.sitemaps import behind, listing
 from negative_cache_wsgi.sitemaps.lease import LEASE_MS
 
 from ..support.child import Child
@@ -19,6 +20,12 @@ from .web import listed
 FILES = 4
 OLD = [f"/old-{number}" for number in range(40)]
 NEW = [*(f"/new-{number}" for number in range(20)), *OLD[20:]]
+
+
+@pytest.fixture(autouse=True)
+def _guard_alone(monkeypatch):
+    """Listed pages give 404 in bulk here. The breaker would open, and hide a gap in the guard."""
+    monkeypatch.setattr(breaker, "_FALL", 0)
 
 
 @pytest.fixture
@@ -49,6 +56,7 @@ def let_the_lease_run_out(site):
 
 def walk_half_way(pipe, folder, settings):
     listing._RUN_ROWS = 1  # writes as it goes, as a large walk does
+    behind.Behind.start = lambda _, job: job()  # and has no write under way at half-way
 
     def wait_for_the_test(report):
         if report.files == FILES // 2:
