@@ -41,20 +41,22 @@ class Sweep:
         self._unreached = [file.id for file in self._files if file.location_key not in reached]
 
     def would_unlist(self) -> bool:
-        return bool(self._unreached) or self._has_missed()
+        return bool(self._unreached or self._missing(self._unswept()))
 
     def run(self, accept: bool, read_every_file: bool) -> Held | None:
         for file_id in self._unreached:
             with self._lease.write() as connection:
                 update_file(connection, file_id, {**_AS_IF_EMPTY, "read_in": self._lease.walk})
         self._files = list(files_of(self._database).values())
+        losing = self._missing(self._unswept())
         # A walk that failed to read a file has not agreed to anything.
         if read_every_file:
-            self._unlist_what_was_held_for_a_day()
-        if not accept and (leaving := self._too_many_leaving()):
-            return self._hold(leaving)
-        for file in self._unswept():
+            self._unlist_what_was_held_for_a_day(losing)
+        if not accept and (leaving := self._too_many_leaving(losing)):
+            return self._hold(losing, leaving)
+        for file in losing:
             self._unlist(file)
+        for file in self._unswept():
             with self._lease.write() as connection:
                 named_before = hosts.c.file_id == file.id, hosts.c.walk < file.read_in
                 connection.execute(delete(hosts).where(*named_before))
@@ -66,20 +68,20 @@ class Sweep:
         self._forget_unrendered()
         return None
 
-    def _unlist_what_was_held_for_a_day(self) -> None:
+    def _unlist_what_was_held_for_a_day(self, losing: list[Any]) -> None:
         is_agreed = listings.c.missed_at <= self._lease.now() - HOLD_MS
-        if self._has_missed(is_agreed):
+        if agreed := self._missing(losing, is_agreed):
             self._lease.set(swept_in=self._lease.walk)
-            for file in self._unswept():
+            for file in agreed:
                 self._unlist(file, is_agreed)
 
-    def _too_many_leaving(self) -> int:
+    def _too_many_leaving(self, losing: list[Any]) -> int:
         """How many targets would be unlisted, if that is a mass unlisting, and else 0.
 
         What a broken deploy has added since the last sweep neither hides a loss nor is one.
         """
         swept_in, missed = self._lease.site().swept_in, Counter[str]()
-        for file in self._unswept():
+        for file in losing:
             with self._reading() as connection:
                 for fate, count in connection.execute(_fates_of_missed(file, swept_in)):
                     missed[fate] += count
@@ -93,9 +95,9 @@ class Sweep:
         is_mass = is_mass_unlisting(lost, lost + missed["moved"] + len(stayed))
         return lost + missed["withdrawn"] if is_empty or is_mass else 0
 
-    def _hold(self, count: int) -> Held:
+    def _hold(self, losing: list[Any], count: int) -> Held:
         since = now = self._lease.now()
-        for file in self._unswept():
+        for file in losing:
             for some in slices(self._read(_missed_in(file, listings.c.missed_at.is_(None)))):
                 with self._writing() as connection:
                     marking = update(listings).where(*self._listings_of(file, some))
@@ -130,8 +132,9 @@ class Sweep:
     def _unswept(self) -> list[Any]:
         return [file for file in self._files if file.swept_in != file.read_in]
 
-    def _has_missed(self, *conditions: ColumnElement[bool]) -> bool:
-        return any(self._read(_missed_in(file, *conditions).limit(1)) for file in self._unswept())
+    def _missing(self, files: list[Any], *conditions: ColumnElement[bool]) -> list[Any]:
+        """The files that have stopped listing some URL."""
+        return [file for file in files if self._read(_missed_in(file, *conditions).limit(1))]
 
     def _listings_of(self, file: Any, target_ids: Sequence[int]) -> tuple[ColumnElement[bool], ...]:
         return listings.c.file_id == file.id, self._among(listings.c.target_id, target_ids)

@@ -153,3 +153,22 @@ def test_the_command_shows_a_hold_and_accepts_it(make_site, tmp_path):
     assert json.loads(sync("--json"))["held"]["count"] == 50
     assert json.loads(sync("--json", "--accept"))["held"] is None
     assert listed(site) == set()
+
+
+@pytest.mark.parametrize(("moved", "count"), [(24, 26), (25, None)])
+def test_a_url_counts_once_however_many_files_list_it_and_a_moved_one_is_kept(
+    make_site, database, web, moved, count
+):
+    web.update({"/a": pages(*PATHS), "/b": pages(*PATHS), "/c": pages(*PATHS[:10])})
+    site = make_site(sitemaps=[f"{web.url}/{file}" for file in "abc"], **database)
+
+    web.update({"/a": pages(*PATHS[:5]), "/b": pages(), "/c": pages(*PATHS[:moved])})
+
+    report = site.cache.sync_sitemaps()
+    assert (report.held and report.held.count) == count
+
+
+def test_a_hold_counts_urls_that_came_and_went_since_it_began(site):
+    publish(site, ["/stays", "/goes"])
+
+    assert publish(site, ["/stays"]).held.count == len(PATHS) + 1
