@@ -1,6 +1,7 @@
 """Sitemaps fetched over HTTP, parsed and indexed, against ultimate-sitemap-parser's parse alone."""
 
 import json
+import logging
 import os
 import random
 import statistics
@@ -23,8 +24,10 @@ def walk(index_url, database):
     cache = workload.cache_for({"sitemaps": [index_url], "database": database})
     seconds, report = timed(cache.sync_sitemaps)
     again, second = timed(cache.sync_sitemaps)
-    assert cache.targets.get(workload.listed_url(report.urls - 1)).listed
-    return {"seconds": seconds, "urls": report.urls, "again": again, "changed": second.changed}
+    held = second.held.count if second.held else 0
+    assert cache.targets.get(workload.listed_url(report.urls + held - 1)).listed
+    assert second.changed == 0
+    return {"seconds": seconds, "urls": report.urls, "again": again, "held": held}
 
 
 def parse_with_peer(folder):
@@ -42,6 +45,23 @@ def in_new_process(*arguments):
     return json.loads(subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout)
 
 
+def later_walks(folder, urls, database):
+    """The rows for a site that regenerates its sitemaps, and then loses most of its URLs."""
+    index = workload.write_sitemaps(folder, urls)
+    in_new_process("walk", index, database)
+    for file in folder.iterdir():
+        file.write_text(file.read_text() + "\n")
+    changed = in_new_process("walk", index, database)
+    workload.write_sitemaps(folder, urls // 100)
+    lost = in_new_process("walk", index, database)
+    assert (changed["urls"], lost["held"]) == (urls, urls - urls // 100)
+    return [
+        ("every file has changed", changed["seconds"], changed["megabytes"]),
+        ("99% of the URLs are lost", lost["seconds"], lost["megabytes"]),
+        ("the next walk, while that is held", lost["again"], lost["megabytes"]),
+    ]
+
+
 def walks(world):
     heading("Sitemaps")
     port, urls = free_port(), world.urls
@@ -57,7 +77,7 @@ def walks(world):
             result = in_new_process(
                 "walk", f"{base}index.xml", database or f"{folder}/walk.sqlite3"
             )
-        assert (result["urls"], result["changed"]) == (count, 0)
+        assert result["urls"] == count
         return result
 
     with Server(files, port, **QUIET):
@@ -86,11 +106,24 @@ def walks(world):
         for work, result in [
             ("a tenth of the URLs", ours("tenth", urls // 10)),
             ("in files of 1,000 URLs", ours("many", urls, per_file=1_000)),
-            ("into PostgreSQL", ours("large", urls, world.postgresql.new_database())),
         ]:
             row(work, f"{result['seconds']:.1f} s", f"{result['megabytes']:.0f} MB")
+        result = ours("large", urls, world.postgresql.new_database())
+        row(
+            "into PostgreSQL",
+            f"{result['seconds']:.1f} s",
+            f"{result['seconds'] / seconds:.1f}x SQLite's time, {result['megabytes']:.0f} MB",
+        )
+
+    for name, database in [
+        ("SQLite", world.folder / "later.sqlite3"),
+        ("PostgreSQL", world.postgresql.new_database()),
+    ]:
+        for work, took, megabytes in later_walks(world.folder / "later", urls // 5, database):
+            row(f"{urls // 5:,} in {name}: {work}", f"{took:.1f} s", f"{megabytes:.0f} MB")
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # a held unlisting is announced
     figures = {"walk": walk, "peer": parse_with_peer}[sys.argv[1]](*sys.argv[2:])
     print(json.dumps({**figures, "megabytes": peak_bytes() / 1e6}))
