@@ -45,8 +45,38 @@ def _to_schema_2(connection: Connection) -> None:
         run("UPDATE negative_cache_schema SET scrub_at = 0")
 
 
+def _to_schema_3(connection: Connection) -> None:
+    """Adds the dead pages, and the dry run's sample."""
+    run, is_sqlite = connection.exec_driver_sql, connection.dialect.name == "sqlite"
+    number, flag = "BIGINT NOT NULL", "BOOLEAN NOT NULL DEFAULT false"
+
+    def zeros(*names: str) -> str:
+        return ", ".join(f"{name} {number} DEFAULT 0" for name in names)
+
+    run(
+        f"CREATE TABLE negative_cache_dead_pages (site {number}, page_key {number}, "
+        f"url TEXT NOT NULL, {zeros('weight', 'status', 'seen_at', 'answered_at', 'found_at')}, "
+        "PRIMARY KEY (site, page_key))"
+    )
+    run(
+        f"CREATE TABLE negative_cache_page_days (site {number}, page_key {number}, day {number}, "
+        f"{zeros('requests', 'saved', 'would_save', 'wrong', 'renders', 'render_ms')}, "
+        f"PRIMARY KEY (site, page_key, day)){' WITHOUT ROWID' * is_sqlite}"
+    )
+    run("CREATE INDEX negative_cache_page_days_day ON negative_cache_page_days (day)")
+    run(f"CREATE TABLE negative_cache_samples (site {number} PRIMARY KEY, last_key {number})")
+    requests = "negative_cache_sampled_requests"
+    run(
+        f"CREATE TABLE {requests} (id {'INTEGER' if is_sqlite else 'BIGSERIAL'} NOT NULL "
+        f"PRIMARY KEY, site {number}, page_key {number}, at {number}, status INTEGER NOT NULL, "
+        f"method TEXT NOT NULL, crawler TEXT, mobile {flag}, is_excluded {flag}, altered {flag}, "
+        f"{zeros('carrier_key')})"
+    )
+    run(f"CREATE INDEX {requests}_page ON {requests} (site, page_key)")
+
+
 # The first takes schema 1 to schema 2, and so on.
-STEPS: list[Callable[[Connection], None]] = [_to_schema_2]
+STEPS: list[Callable[[Connection], None]] = [_to_schema_2, _to_schema_3]
 
 # A step that is given up for being slow would be started again, and be as slow.
 _PATIENCE_S = 3600.0

@@ -152,6 +152,59 @@ counters = Table(
     sqlite_with_rowid=False,
 )
 
+dead_pages = Table(
+    "negative_cache_dead_pages",
+    metadata,
+    Column("site", BigInteger, primary_key=True),
+    Column("page_key", BigInteger, primary_key=True),
+    Column("url", Text, nullable=False),  # without its query
+    _zero("weight"),  # the lightest pages make room
+    _zero("status"),  # the last that a crawler or a re-check got
+    _zero("seen_at"),
+    _zero("answered_at"),  # the first answer from storage, given or predicted
+    _zero("found_at"),  # the last 2xx or 3xx
+)
+
+page_days = Table(
+    "negative_cache_page_days",
+    metadata,
+    Column("site", BigInteger, primary_key=True),
+    Column("page_key", BigInteger, primary_key=True),  # -1 is all pages, with or without a row
+    Column("day", BigInteger, primary_key=True),
+    _zero("requests"),
+    _zero("saved"),
+    _zero("would_save"),
+    _zero("wrong"),
+    _zero("renders"),
+    _zero("render_ms"),
+    Index("negative_cache_page_days_day", "day"),
+    sqlite_with_rowid=False,
+)
+
+samples = Table(
+    "negative_cache_samples",
+    metadata,
+    Column("site", BigInteger, primary_key=True, autoincrement=False),
+    Column("last_key", BigInteger, nullable=False),  # pages with a higher key are not sampled
+)
+
+sampled_requests = Table(
+    "negative_cache_sampled_requests",
+    metadata,
+    Column("id", _RowId, primary_key=True),
+    Column("site", BigInteger, nullable=False),
+    Column("page_key", BigInteger, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("status", Integer, nullable=False),
+    Column("method", Text, nullable=False),
+    Column("crawler", Text),  # null for anybody else
+    _flag("mobile"),
+    _flag("is_excluded"),
+    _flag("altered"),
+    _zero("carrier_key"),
+    Index("negative_cache_sampled_requests_page", "site", "page_key"),
+)
+
 items = Table(
     "negative_cache_items",
     metadata,

@@ -1,0 +1,188 @@
+"""The dead pages in the database, with their counts for each day."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, case, delete, func, select
+
+from ..database.access import Database
+from ..database.keys import text_key
+from ..database.schema import dead_pages, page_days
+from ..settings import DAY_MS, Settings
+from .upkeep import TrimSchedule, in_batches, taking_turns
+
+MAX_PAGES = 20_000
+_ALL_PAGES = -1
+
+
+class Counts(Struct, gc=False):
+    requests: int = 0  # of crawlers, that got a dead status from the origin or from storage
+    saved: int = 0
+    would_save: int = 0
+    wrong: int = 0
+    renders: int = 0  # the origin's dead responses, to crawlers and to re-checks
+    render_ms: int = 0
+
+    def add(self, other: "Counts") -> None:
+        self.requests += other.requests
+        self.saved += other.saved
+        self.would_save += other.would_save
+        self.wrong += other.wrong
+        self.renders += other.renders
+        self.render_ms += other.render_ms
+
+
+class Tally(Counts, gc=False):
+    """One page on one day. `schema.dead_pages` explains the fields."""
+
+    day: int = 0
+    url: str = ""
+    weight: int = 0
+    status: int = 0
+    seen_at: int = 0
+    answered_at: int = 0
+    found_at: int = 0
+
+
+def summed_by_day(tallies: Sequence[Tally]) -> list[Tally]:
+    sums = {day: Tally(day=day) for day in {tally.day for tally in tallies}}
+    for tally in tallies:
+        sums[tally.day].add(tally)
+    return list(sums.values())
+
+
+class StoredPage(NamedTuple):
+    url: str
+    status: int
+    seen_at: int
+    answered_at: int
+    found_at: int
+    counts: Counts  # in the period
+    mean_render_ms: float | None  # on all days that are kept
+
+
+class Stored(NamedTuple):
+    pages: list[StoredPage]
+    everything: StoredPage  # the sums for all pages, also those that found no room
+    since_ms: int
+
+
+_COUNTS = Counts.__struct_fields__
+_FACTS = ("url", "weight", "status", "seen_at", "answered_at", "found_at")
+
+
+class DeadPages:
+    def __init__(self, settings: Settings, database: Database, now: Callable[[], int]) -> None:
+        self._database, self._site, self._now = database, database.site, now
+        self._retention_ms = settings.counter_retention_ms
+        self._trims = TrimSchedule(MAX_PAGES)
+
+    def add(self, tallies: Sequence[Tally], unnamed: Sequence[Tally]) -> None:
+        """In one transaction. `unnamed` count only towards the sums for all pages."""
+        keyed = [(text_key(tally.url, self._site), tally) for tally in tallies]
+        # A page that was only found alive matters if we have it down as dead.
+        were_dead = {key for key, tally in keyed if tally.weight or tally.renders}
+        if unknown := {key for key, _ in keyed} - were_dead:
+            with self._database.read() as connection:
+                keys = select(dead_pages.c.page_key).where(*self._among(dead_pages, unknown))
+                unknown -= set(connection.scalars(keys))
+        keyed = [(key, tally) for key, tally in keyed if key not in unknown]
+        sums = summed_by_day((*(tally for _, tally in keyed), *unnamed))
+        if not sums:
+            return
+        counted = [*keyed, *((_ALL_PAGES, tally) for tally in sums)]
+        pages, days = self._rows(keyed, _FACTS), self._rows(counted, ("day", *_COUNTS))
+        with taking_turns(self._database) as connection:
+            if pages:
+                connection.execute(self._merging_pages(), pages)
+            connection.execute(self._adding_days(), days)
+        self._trims.wrote(len(days))
+
+    def trim_if_due(self) -> None:
+        """Removes what has expired, and the lightest pages that are over the limit."""
+        now, page = self._now(), dead_pages.c
+        if not self._trims.is_due(now):
+            return
+        first_day = self._first_day(0)
+        keys = select(page.page_key).where(page.site == self._site)
+        heaviest_first = keys.order_by(page.weight.desc(), page.seen_at.desc(), page.page_key)
+        with self._database.read() as connection:
+            doomed = [
+                *connection.scalars(keys.where(page.seen_at < first_day)),
+                *connection.scalars(
+                    heaviest_first.where(page.seen_at >= first_day).offset(MAX_PAGES)
+                ),
+            ]
+        for some in in_batches(doomed):
+            with taking_turns(self._database) as connection:
+                for table in (dead_pages, page_days):
+                    connection.execute(delete(table).where(*self._among(table, some)))
+        expired = page_days.c.site == self._site, page_days.c.day < first_day
+        with taking_turns(self._database) as connection:
+            connection.execute(delete(page_days).where(*expired))
+        self._trims.done(now)
+
+    def read(self, since_ms: int = 0) -> Stored:
+        """The pages that were seen on the days, in UTC, that overlap the period."""
+        day, page, first_day = page_days.c, dead_pages.c, self._first_day(since_ms)
+        in_period = (func.sum(case((day.day >= first_day, day[name]), else_=0)) for name in _COUNTS)
+        sums = (
+            select(day.page_key, func.sum(day.renders), func.sum(day.render_ms), *in_period)
+            .where(day.site == self._site)
+            .group_by(day.page_key)
+            .having(func.max(day.day) >= first_day)
+            .subquery()
+        )
+        facts = page.url, page.status, page.seen_at, page.answered_at, page.found_at
+        named = (page.site == self._site) & (page.page_key == sums.c.page_key)
+        # One statement, so that the pages and their sums are of the same moment.
+        query = select(*facts, sums).select_from(sums.outerjoin(dead_pages, named))
+        pages, everything = [], StoredPage("", 0, 0, 0, 0, Counts(), None)
+        with self._database.read() as connection:
+            for row in connection.execute(query):
+                key, renders, render_ms, *counts = map(int, row[len(facts) :])
+                mean = render_ms / renders if renders else None
+                stored = StoredPage._make((*row[: len(facts)], Counts(*counts), mean))
+                if key == _ALL_PAGES:
+                    everything = stored
+                else:
+                    pages.append(stored)
+        return Stored(pages, everything, first_day)
+
+    def _first_day(self, since_ms: int) -> int:
+        start = max(0, since_ms, self._now() - self._retention_ms)
+        return start - start % DAY_MS
+
+    def _among(self, table: Any, keys: Any) -> tuple[ColumnElement[bool], ...]:
+        return table.c.site == self._site, table.c.page_key.in_(keys)
+
+    def _rows(self, keyed: list[tuple[int, Tally]], names: Sequence[str]) -> list[dict[str, Any]]:
+        return [
+            {"site": self._site, "page_key": key, **{name: getattr(tally, name) for name in names}}
+            for key, tally in keyed
+        ]
+
+    def _merging_pages(self) -> Any:
+        """Workers save in any order."""
+        insert = self._database.backend.insert(dead_pages)
+        old, new = dead_pages.c, insert.excluded
+        is_later = new.seen_at >= old.seen_at
+        is_first = (old.answered_at == 0) | new.answered_at.between(1, old.answered_at)
+        return insert.on_conflict_do_update(
+            index_elements=["site", "page_key"],
+            set_={
+                "weight": old.weight + new.weight,
+                "status": case((is_later, new.status), else_=old.status),
+                "seen_at": case((is_later, new.seen_at), else_=old.seen_at),
+                "answered_at": case((is_first, new.answered_at), else_=old.answered_at),
+                "found_at": case((new.found_at > old.found_at, new.found_at), else_=old.found_at),
+            },
+        )
+
+    def _adding_days(self) -> Any:
+        insert = self._database.backend.insert(page_days)
+        return insert.on_conflict_do_update(
+            index_elements=["site", "page_key", "day"],
+            set_={name: page_days.c[name] + insert.excluded[name] for name in _COUNTS},
+        )

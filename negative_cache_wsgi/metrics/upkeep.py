@@ -1,0 +1,50 @@
+"""What the tables of dead pages and of sampled requests share: short writes, and rare trims."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from sqlalchemy import Connection
+
+from ..database.access import Database
+from ..database.schema import samples
+from ..settings import HOUR_MS
+
+Item = TypeVar("Item")
+
+HIGHEST_KEY = 2**63 - 1
+# Requests write to SQLite too, and wait while a transaction is open.
+_ROWS_AT_ONCE = 500
+_TRIMS_PER_FILL = 50
+
+
+def in_batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    return (items[start : start + _ROWS_AT_ONCE] for start in range(0, len(items), _ROWS_AT_ONCE))
+
+
+@contextmanager
+def taking_turns(database: Database) -> Iterator[Connection]:
+    """A transaction that first locks the site's row, so that no two of them can deadlock."""
+    insert = database.backend.insert(samples).values(site=database.site, last_key=HIGHEST_KEY)
+    unchanged = {"last_key": samples.c.last_key}
+    with database.write() as connection:
+        connection.execute(insert.on_conflict_do_update(index_elements=["site"], set_=unchanged))
+        yield connection
+
+
+class TrimSchedule:
+    """A trim reads a whole table. It is due at a worker's first save, then every hour, and
+    whenever the worker has written a fiftieth of the table's limit."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._written, self._trimmed_at = limit, 0, 0
+
+    def wrote(self, rows: int) -> None:
+        self._written += rows
+
+    def is_due(self, now: int) -> bool:
+        is_late = self._written > 0 and now - self._trimmed_at >= HOUR_MS
+        return is_late or self._written * _TRIMS_PER_FILL >= self._limit
+
+    def done(self, now: int) -> None:
+        self._written, self._trimmed_at = 0, now
