@@ -25,8 +25,11 @@ from .engine.storing import Storer
 from .errors import StoreError
 from .metrics.catalog import CACHE
 from .metrics.counters import Counters
+from .metrics.dead_pages import DeadPages
 from .metrics.journal import Journal
+from .metrics.page_tallies import PageTallies
 from .metrics.recorder import Metrics
+from .metrics.sample import Sample
 from .metrics.sink import StatsdSink
 from .request.crawlers import Crawlers
 from .request.origin import AskOrigin
@@ -72,8 +75,10 @@ class Runtime:
         self.database = database = Database(settings, backend)
         self.counters = Counters(settings, database, now)
         self.metrics = metrics = Metrics(StatsdSink(settings), self.counters)
-        self.journal = Journal()
         self.guard = Guard(settings, routes, database, now)
+        self.dead_pages = DeadPages(settings, database, now)
+        self.sample = Sample(settings, database, self.guard.check, now)
+        self.journal = Journal([PageTallies(settings, self.dead_pages), self.sample])
         servers = servers_for(settings, database)
         self.nodes = Nodes(servers, key_prefix(settings), database.request_timeout_s)
         self.records = Records(self.nodes, partial(windows.keep_record_s, settings))
@@ -147,6 +152,8 @@ class Runtime:
         """Starts the background work of a process that lives long."""
         self._file = self.database.file_identity()
         self.metrics.start()
+        if self.settings.enabled:
+            self.journal.start()
         self._tending.start()
         if walk and self.settings.sitemaps is not None and self.settings.sitemap_refresh_ms:
             self._walking.start()
@@ -191,7 +198,8 @@ class Runtime:
         for job in batches:
             job.stop()
         # Each may wait on a server that hangs.
-        for finish in (*(job.run_once for job in batches), self.metrics.close, self._recover):
+        last_steps = self.metrics.close, self._recover, self.journal.close
+        for finish in (*(job.run_once for job in batches), *last_steps):
             try:
                 call_within(_FLUSH_WAIT_S, "close", finish)
             except TimeoutError as error:
