@@ -18,6 +18,7 @@ _COMMANDS = {
     "demo": "demo:demo",
     "explain": "entries:explain",
     "invalidate": "entries:invalidate",
+    "pages": "pages:pages",
     "purge": "entries:purge",
     "replay": "replay:replay",
     "report": "report:report",

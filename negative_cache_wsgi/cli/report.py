@@ -7,20 +7,43 @@ import msgspec
 
 from .documents import duration, html_option, publish
 from .loading import Source, pass_source
-from .output import json_option
+from .output import json_option, progress_line
+
+_PAGES_SHOWN = 10
 
 
 @click.command()
 @click.option("--since", type=duration, help="Only the counts of the last 24h or 7d, say.")
+@click.option(
+    "--restart-sample",
+    is_flag=True,
+    help="Afterwards, forget the dry run's sample of requests, from which windows are judged.",
+)
 @html_option
 @json_option
 @pass_source
-def report(source: Source, since: int | None, html: Path | None, as_json: bool) -> None:
-    """Show the saving and the risk that the workers have counted."""
+def report(
+    source: Source, since: int | None, restart_sample: bool, html: Path | None, as_json: bool
+) -> None:
+    """Show the saving, the risk and the dead pages, and in a dry run which window to use."""
+    from ..replay.dry_run import estimate
+    from ..replay.dry_run_presentation import windows_section, with_advice
+    from ..report.pages import rank
     from ..report.presentation import present
     from ..report.summary import summarise
 
     runtime = source.load_with_database().runtime
-    totals = runtime.counters.totals(0 if since is None else runtime.now() - since)
-    summary = summarise(runtime.settings, totals, [alarm.message for alarm in runtime.alarms()])
-    publish(msgspec.to_builtins(summary), present(summary), as_json, html)
+    settings, since_ms = runtime.settings, 0 if since is None else runtime.now() - since
+    alarms = [alarm.message for alarm in runtime.alarms()]
+    pages = rank(runtime.dead_pages.read(since_ms), limit=_PAGES_SHOWN)
+    summary = summarise(settings, runtime.counters.totals(since_ms), alarms, pages)
+    windows = section = None
+    if settings.dry_run and (sample := runtime.sample.draw()):
+        with progress_line() as show:
+            windows = estimate(settings, sample, show)
+        summary.conclusion = with_advice(summary.conclusion, windows)
+        section = windows_section(windows)
+    data = msgspec.to_builtins(summary) | {"windows": msgspec.to_builtins(windows)}
+    publish(data, present(summary, section), as_json, html)
+    if restart_sample:
+        runtime.sample.restart()

@@ -162,7 +162,7 @@ dead_pages = Table(
     _zero("status"),  # the last that a crawler or a re-check got
     _zero("seen_at"),
     _zero("answered_at"),  # the first answer from storage, given or predicted
-    _zero("found_at"),  # the last 2xx or 3xx
+    _zero("found_at"),  # when it was last found alive or moved after being dead
 )
 
 page_days = Table(

@@ -86,7 +86,7 @@ class DeadPages:
         if unknown := {key for key, _ in keyed} - were_dead:
             with self._database.read() as connection:
                 keys = select(dead_pages.c.page_key).where(*self._among(dead_pages, unknown))
-                unknown -= set(connection.scalars(keys))
+                unknown -= set(connection.scalars(keys.where(dead_pages.c.status >= 400)))
         keyed = [(key, tally) for key, tally in keyed if key not in unknown]
         sums = summed_by_day((*(tally for _, tally in keyed), *unnamed))
         if not sums:

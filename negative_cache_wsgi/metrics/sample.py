@@ -33,6 +33,8 @@ _request = sampled_requests.c
 
 
 class Drawn(NamedTuple):
+    first_ms: int
+    last_ms: int
     share: float  # of all pages
     pages: list[list[Row[Any]]]  # each one that was ever dead, with its requests in order of time
 
@@ -84,8 +86,11 @@ class Sample:
             self._trim(now)
             self._trims.done(now)
 
-    def draw(self, since_ms: int = 0) -> Drawn:
-        is_recent = _request.at >= max(since_ms, self._now() - KEPT_MS)
+    def draw(
+        self,
+    ) -> Drawn | None:
+        """None if it has no dead page."""
+        is_recent = _request.at >= self._now() - KEPT_MS
         with self._database.read() as connection:
             rows = connection.execute(self._in_order(sampled_requests).where(is_recent)).all()
             # Read last, since a trim lowers it before it deletes.
@@ -93,9 +98,10 @@ class Sample:
         pages = [
             page
             for page in _by_page(rows)
-            if page[0].page_key <= last_key and any(map(self.is_dead, page))
+            if page[0].page_key <= last_key and any(map(self._is_dead, page))
         ]
-        return Drawn((last_key + 1) / (HIGHEST_KEY + 1), pages)
+        times, share = [row.at for row in rows], (last_key + 1) / (HIGHEST_KEY + 1)
+        return Drawn(min(times), max(times), share, pages) if pages else None
 
     def restart(self) -> None:
         """Forgets the requests, and samples every page again."""
@@ -103,7 +109,7 @@ class Sample:
             connection.execute(delete(sampled_requests).where(_request.site == self._site))
             connection.execute(delete(samples).where(samples.c.site == self._site))
 
-    def is_dead(self, row: Row[Any]) -> bool:
+    def _is_dead(self, row: Row[Any]) -> bool:
         return row.status in self._settings.statuses
 
     def _is_news(self, key: int, seen: Seen) -> bool:
@@ -161,12 +167,12 @@ class Sample:
 
     def _needed(self, page: list[Row[Any]]) -> Iterator[Row[Any]]:
         """From a day before the page was first dead, and without doubts on top of doubts."""
-        dead_at = next((row.at for row in page if self.is_dead(row)), None)
+        dead_at = next((row.at for row in page if self._is_dead(row)), None)
         if dead_at is None:
             return
         is_doubted = False
         for row in page:
-            if self.is_dead(row):
+            if self._is_dead(row):
                 dead_at, is_doubted = row.at, False
             if row.at >= dead_at - JUST_MS and (row.crawler or not is_doubted):
                 yield row

@@ -5,26 +5,30 @@ from collections.abc import Iterator
 from ..metrics.catalog import EVIDENCE, REOPEN_OUTCOMES
 from .curve import CURVE_HEAD
 from .document import Bar, Document, Figure, Plot, Section, Table
+from .page_tables import page_sections
 from .summary import Summary
 from .units import percent, period, window
 
 _TITLE = "Negative cache report"
 
 
-def present(summary: Summary) -> Document:
+def present(summary: Summary, windows: Section | None) -> Document:
+    """`windows` is a dry run's estimate of other windows."""
+    first = [*_alarms(summary), *filter(None, [windows])]
     if summary.first_ms is None or summary.last_ms is None:
-        return Document(
-            _TITLE, "Nothing has been counted.", summary.conclusion, [], _alarms(summary), []
-        )
+        return Document(_TITLE, "Nothing has been counted.", summary.conclusion, [], first, [])
     subtitle = f"Counted from {period(summary.first_ms, summary.last_ms)}."
     sections = [
-        *_alarms(summary),
+        *first,
+        *page_sections(summary.dead_pages),
         _curve(summary),
         _refusals(summary),
         _reopenings(summary),
         _lifts(summary),
     ]
     notes = ["Counters do not record the settings. After changing them, use --since."]
+    if summary.dead_pages.pages:
+        notes.append("`negative-cache pages` lists all the dead pages, also as CSV.")
     if summary.dry_run.answers and not summary.dry_run.wrong:
         notes.append("No stored page came back, so the dry run has not seen what a return costs.")
     return Document(_TITLE, subtitle, summary.conclusion, list(_figures(summary)), sections, notes)
@@ -51,12 +55,13 @@ def _curve(summary: Summary) -> Section:
     heading, curve = "Re-ask curve", summary.curve
     if not curve.gaps:
         return Section(heading, "No crawler has asked again for a stored page.")
-    mark = f"current window: {window(summary.fresh_ms, summary.max_fresh_ms)}"
+    current = window(summary.fresh_ms, summary.max_fresh_ms, summary.fresh_growth)
+    mark = f"current window: {current}"
     return Section(
         heading,
         f"The share of lookups that found an entry younger than each age ({mark}). Age runs from "
         "the origin's last confirmation, not from the last ask, so the curve shows how near the "
-        "misses were. It cannot give another window's saving: the replay command does.",
+        "misses were.",
         Table(["Lookups", *CURVE_HEAD], [[f"{curve.gaps:,}", *curve.cells()]]),
         Plot(
             {"": curve},

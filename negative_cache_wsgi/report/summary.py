@@ -18,6 +18,7 @@ from .conclusion import (
     too_little_evidence,
 )
 from .curve import Curve
+from .pages import Pages
 from .refusals import Refusal, refusals
 from .units import count
 
@@ -43,10 +44,12 @@ class Summary(Struct, kw_only=True):
     last_ms: int | None
     fresh_ms: int
     max_fresh_ms: int | None
+    fresh_growth: float
     crawler_requests: int
     dry_run: Balance
     # Its `wrong` is a floor: nobody asks the origin about a fresh answer.
     armed: Balance
+    dead_pages: Pages
     curve: Curve
     refusals: list[Refusal]
     outcomes: dict[str, int]
@@ -57,7 +60,7 @@ class Summary(Struct, kw_only=True):
     conclusion: Conclusion = field(name="verdict")
 
 
-def summarise(settings: Settings, totals: "Totals", alarms: list[str]) -> Summary:
+def summarise(settings: Settings, totals: "Totals", alarms: list[str], pages: Pages) -> Summary:
     def under(series: str) -> Counter[str]:
         named = ((name.partition(f"{series}."), n) for name, n in totals.counts.items())
         return Counter({labels: n for (before, _, labels), n in named if not before})
@@ -83,9 +86,11 @@ def summarise(settings: Settings, totals: "Totals", alarms: list[str]) -> Summar
         last_ms=last,
         fresh_ms=settings.fresh_ms,
         max_fresh_ms=settings.max_fresh_ms,
+        fresh_growth=settings.fresh_growth,
         crawler_requests=under(catalog.BOT_MISS).total() + armed.answers,
         dry_run=dry_run,
         armed=armed,
+        dead_pages=pages,
         curve=Curve.of(totals.gaps),
         refusals=refusals(outcomes),
         outcomes=dict(sorted(outcomes.items())),

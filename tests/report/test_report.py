@@ -1,7 +1,4 @@
 import json
-import sys
-from html.parser import HTMLParser
-from types import SimpleNamespace
 
 import pytest
 
@@ -13,21 +10,7 @@ from negative_cache_wsgi.settings.durations import parse_duration
 
 from ..support.access_logs import command, error_of, json_of, logged, write_log
 from ..support.site import SHOP
-
-REPORT = ("--app", "reported:cache", "report")
-
-
-@pytest.fixture
-def as_app(monkeypatch):
-    """Stops a worker, which saves its counters, and makes it the command's app."""
-
-    def stop(site):
-        site.cache.close()
-        monkeypatch.setitem(sys.modules, "reported", SimpleNamespace(cache=site.cache))
-        return REPORT
-
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-    return stop
+from .reading import REPORT, Page
 
 
 def crawl_for_two_days(site, asks=160):
@@ -44,20 +27,6 @@ def come_back(site, asks):
     site.origin.answers(200)
     for _ in range(asks):
         site.crawl("/cap")
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.attributes, self.text = set(), set(), ""
-        self.feed(path.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes.update(name for name, _ in attributes)
-
-    def handle_data(self, data):
-        self.text += data
 
 
 def test_a_good_dry_run_is_ready_to_arm(make_site, database, as_app):
@@ -124,6 +93,21 @@ def test_an_armed_cache_reports_what_it_saved_and_what_rechecks_caught(make_site
     assert (under[str(HOUR_MS)], under[str(2 * HOUR_MS)]) == (2, 3)
 
 
+@pytest.mark.parametrize(
+    ("mode", "outcome"), [("dry_run", "would-serve-moved"), ("armed", "recheck-moved")]
+)
+def test_a_404_for_a_redirect_is_a_wrong_answer(make_site, as_app, mode, outcome):
+    site = make_site(dry_run=mode == "dry_run")
+    site.crawl("/hat")
+    site.clock.advance(hours=2)
+    site.origin.answers(301)
+    site.crawl("/hat")
+
+    report = json_of(*as_app(site))
+
+    assert report[mode]["wrong"] == report["outcomes"][outcome] == 1
+
+
 def test_since_leaves_older_counts_out(make_site, as_app):
     site = make_site(dry_run=True)
     crawl_for_two_days(site, asks=5)
@@ -181,7 +165,10 @@ def test_the_page_stands_alone_and_marks_the_current_window(make_site, as_app, t
 
     page = Page(tmp_path / "page.html")
     assert json.loads(result.stdout)["dry_run"]["wrong"] == 2
-    assert {"svg", "polyline"} <= page.tags and "current window: 1h growing to 4h" in page.text
+    assert {
+        "svg",
+        "polyline",
+    } <= page.tags and "current window: 1h growing by 1h a day to 4h" in page.text
     assert not page.tags & {"script", "link", "img"} and not page.attributes & {"src", "href"}
     assert "url(" not in page.text and "@import" not in page.text
 

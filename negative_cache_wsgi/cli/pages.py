@@ -1,0 +1,71 @@
+"""`pages`."""
+
+import csv
+import io
+from datetime import datetime, timezone
+
+import click
+import msgspec
+
+from ..report.page_tables import present
+from ..report.pages import Cost, Pages, rank
+from ..report.text import as_text
+from ..rules.sections import section_of
+from .documents import duration
+from .loading import Source, pass_source
+from .output import json_option, print_json, refusing_bad_urls
+
+_SHOWN = 25
+
+
+@click.command()
+@click.option("--since", type=duration, help="Only the days that overlap the last 24h or 7d, say.")
+@click.option("--prefix", default="/", metavar="PATH", help="Only the paths that start with this.")
+@click.option(
+    "--limit",
+    type=click.IntRange(min=1),
+    help=f"The rows in each list. The default is {_SHOWN}, or all with --json and --csv.",
+)
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with a row for each page.")
+@json_option
+@pass_source
+def pages(
+    source: Source, since: int | None, prefix: str, limit: int | None, as_csv: bool, as_json: bool
+) -> None:
+    """List the dead pages that crawlers ask for most, and those found alive again."""
+    if as_csv and as_json:
+        raise click.ClickException("Give --csv or --json, not both.")
+    with refusing_bad_urls():
+        path = section_of(prefix)
+    if "?" in path:
+        raise click.ClickException("Queries are not stored. Give --prefix a path alone.")
+    runtime = source.load_with_database().runtime
+    stored = runtime.dead_pages.read(0 if since is None else runtime.now() - since)
+    ranked = rank(stored, path, limit or (None if as_csv or as_json else _SHOWN))
+    if as_json:
+        print_json(msgspec.to_builtins(ranked))
+    elif as_csv:
+        click.echo(_as_csv(ranked).encode(), nl=False)
+    else:
+        click.echo(as_text(present(ranked)))
+
+
+def _as_csv(ranked: Pages) -> str:
+    """No cell can be taken for a formula: the only free text is a URL, which starts with "http".
+
+    Text is quoted, or a spreadsheet that splits at ";" would start a cell inside a URL.
+    """
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    counts = Cost.__struct_fields__
+    writer.writerow(["url", "status", *counts, "last_seen", "found_alive"])
+    for page in {page.url: page for page in (*ranked.pages, *ranked.found_alive)}.values():
+        numbers = (getattr(page, name) for name in counts)
+        writer.writerow(
+            [page.url, page.status, *numbers, *map(_time, (page.seen_ms, page.found_ms))]
+        )
+    return text.getvalue()
+
+
+def _time(ms: int | None) -> str:
+    return f"{datetime.fromtimestamp(ms / 1000, timezone.utc):%Y-%m-%dT%H:%M:%SZ}" if ms else ""

@@ -1,0 +1,87 @@
+"""Replays a dry run's sample of pages, for `report`. An Estimate is `windows` in its JSON."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from ..report import conclusion as bar
+from ..report.conclusion import Conclusion
+from ..report.units import count
+from ..request.crawlers import Crawler
+from ..settings import Settings
+from .asks import Ask
+from .result import Policy
+from .sweep import find_window
+
+if TYPE_CHECKING:
+    from ..metrics.sample import Drawn
+
+
+class Estimate(Struct, kw_only=True):
+    first_ms: int
+    last_ms: int
+    sampled_share: float  # of all pages
+    sampled_pages: int
+    # From here on, counts are scaled up to all pages.
+    dead_requests: int
+    policies: list[Policy]
+    current: Policy | None
+    recommended: Policy | None
+    conclusion: Conclusion = field(name="verdict")
+
+
+def estimate(
+    site: Settings, sample: "Drawn", progress: Callable[[str], None] = lambda text: None
+) -> Estimate:
+    """Windows are judged before they are scaled: scaling adds no evidence."""
+
+    def pages() -> Iterator[list[Ask]]:
+        for number, page in enumerate(sample.pages):
+            progress(f"Replayed {number:,} of {len(sample.pages):,} sampled pages")
+            yield list(map(_ask, page))
+
+    def scaled(policy: Policy) -> Policy:
+        saved, wrong = (round(number / sample.share) for number in (policy.saved, policy.wrong))
+        return replace(policy, saved=saved, wrong=wrong)
+
+    policies, best, conclusion = find_window(site, pages(), sample.last_ms - sample.first_ms)
+    dead = sum(row.status in site.statuses for page in sample.pages for row in page)
+    recommended = best and scaled(best)
+    return Estimate(
+        first_ms=sample.first_ms,
+        last_ms=sample.last_ms,
+        sampled_share=sample.share,
+        sampled_pages=len(sample.pages),
+        dead_requests=round(dead / sample.share),
+        policies=list(map(scaled, policies)),
+        current=next((scaled(each) for each in policies if _is_set(site, each)), None),
+        recommended=recommended,
+        conclusion=replace(conclusion, reason=_reason(conclusion, recommended, sample.share)),
+    )
+
+
+def _ask(row: Any) -> Ask:
+    crawler = row.crawler and Crawler(row.crawler, row.mobile, row.is_excluded, discovers=False)
+    return Ask(row.at, row.status, row.method, crawler, str(row.carrier_key), row.altered)
+
+
+def _is_set(site: Settings, policy: Policy) -> bool:
+    names = ("fresh_ms", "max_fresh_ms", "life_ms", *["fresh_growth"] * bool(site.max_fresh_ms))
+    return all(getattr(site, name) == getattr(policy, name) for name in names)
+
+
+def _reason(conclusion: Conclusion, best: Policy | None, share: float) -> str:
+    if best:
+        about = "about " * (share < 1)
+        return (
+            f"It would have saved {about}{count(best.saved, 'origin request')} and given "
+            f"{about}{count(best.wrong, 'wrong answer')}."
+        )
+    if conclusion.state == "too-little-evidence":
+        return (
+            f"To be judged, a window must save {bar.MIN_SAVED} of the sample's own requests over "
+            f"{bar.MIN_HOURS} hours or more. Keep the dry run going."
+        )
+    return conclusion.reason
