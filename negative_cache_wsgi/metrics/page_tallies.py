@@ -14,9 +14,9 @@ MAX_TALLIES = 5_000
 MAX_NAME_LENGTH = 1_000
 LEFT_OUT = "..."
 # A query, one that a proxy has escaped into the path, or the like of ";jsessionid=".
-_PARAMETERS = re.compile(r"\?|%3F|[;&](?=[^/;&]*=)")
+_PARAMETERS = re.compile(r"\?|%3F|;(?=[^/;&]*=)|&(?=[^/;&]*=)")
 # There are few such pages, and they are the ones to know about.
-_WEIGHT_OF_A_RETURN = 100
+_WEIGHT_OF_A_WRONG_ANSWER = 100
 
 
 def name_of(url: str) -> str:
@@ -95,7 +95,8 @@ def _count_dead(tally: Tally, seen: Seen) -> None:
 
 def _count_found(tally: Tally, seen: Seen) -> None:
     tally.found_at = seen.at
-    tally.weight += _WEIGHT_OF_A_RETURN * seen.had_entry
+    tally.weight += 2 * seen.had_entry
     if seen.decision and (seen.decision is STALE or seen.decision.predicts_answer):
         tally.wrong += 1
+        tally.weight += _WEIGHT_OF_A_WRONG_ANSWER
         tally.answered_at = tally.answered_at or seen.at

@@ -6,11 +6,12 @@ the same pages and each page's history is whole. As the table fills, that key is
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, starmap
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, delete, func, select
+from msgspec import Struct
+from sqlalchemy import Connection, delete, func, select
 
 from ..database.access import Database
 from ..database.keys import text_key
@@ -32,11 +33,29 @@ _MAX_SIGHTED = 5_000
 _request = sampled_requests.c
 
 
+class Request(Struct, gc=False):
+    """A row of `schema.sampled_requests`. A trim reads only the first five columns."""
+
+    id: int
+    page_key: int
+    at: int
+    status: int
+    crawler: str | None
+    method: str = ""
+    mobile: bool = False
+    is_excluded: bool = False
+    altered: bool = False
+    carrier_key: int = 0
+
+
+_COLUMNS = [_request[name] for name in Request.__struct_fields__]
+
+
 class Drawn(NamedTuple):
     first_ms: int
     last_ms: int
     share: float  # of all pages
-    pages: list[list[Row[Any]]]  # each one that was ever dead, with its requests in order of time
+    pages: list[list[Request]]  # each one that was ever dead, with its requests in order of time
 
 
 class Sample:
@@ -90,11 +109,11 @@ class Sample:
         self,
     ) -> Drawn | None:
         """None if it has no dead page."""
-        is_recent = _request.at >= self._now() - KEPT_MS
         with self._database.read() as connection:
-            rows = connection.execute(self._in_order(sampled_requests).where(is_recent)).all()
+            rows = self._in_order(connection, _COLUMNS)
             # Read last, since a trim lowers it before it deletes.
             last_key = self._stored_last_key(connection)
+        rows = _recent(rows, self._now())
         pages = [
             page
             for page in _by_page(rows)
@@ -109,7 +128,7 @@ class Sample:
             connection.execute(delete(sampled_requests).where(_request.site == self._site))
             connection.execute(delete(samples).where(samples.c.site == self._site))
 
-    def _is_dead(self, row: Row[Any]) -> bool:
+    def _is_dead(self, row: Request) -> bool:
         return row.status in self._settings.statuses
 
     def _is_news(self, key: int, seen: Seen) -> bool:
@@ -146,14 +165,12 @@ class Sample:
     def _trim(self, now: int) -> None:
         """Makes room: first from requests that no window needs, and then by sampling fewer."""
         size = select(func.count(), func.min(_request.at)).where(_request.site == self._site)
-        columns = _request.id, _request.page_key, _request.at, _request.status, _request.crawler
         with self._database.read() as connection:
             stored, oldest = connection.execute(size).one()
             if not stored or (stored <= MAX_REQUESTS and oldest >= now - KEPT_MS - DAY_MS):
                 return
-            rows = connection.execute(self._in_order(*columns)).all()
-        recent = [row for row in rows if row.at >= now - KEPT_MS]
-        kept = [row for page in _by_page(recent) for row in self._needed(page)]
+            rows = self._in_order(connection, _COLUMNS[:5])
+        kept = [row for page in _by_page(_recent(rows, now)) for row in self._needed(page)]
         room = int(MAX_REQUESTS * _KEPT_BY_A_TRIM)
         if len(kept) > room:
             last_key = kept[room].page_key - 1
@@ -165,7 +182,7 @@ class Sample:
             with taking_turns(self._database) as connection:
                 connection.execute(delete(sampled_requests).where(_request.id.in_(some)))
 
-    def _needed(self, page: list[Row[Any]]) -> Iterator[Row[Any]]:
+    def _needed(self, page: list[Request]) -> Iterator[Request]:
         """From a day before the page was first dead, and without doubts on top of doubts."""
         dead_at = next((row.at for row in page if self._is_dead(row)), None)
         if dead_at is None:
@@ -179,14 +196,19 @@ class Sample:
             # For up to a day after a 404, a window may take no notice of a person's 200.
             is_doubted |= not row.crawler and row.at - dead_at >= DAY_MS
 
-    def _in_order(self, *columns: Any) -> Any:
+    def _in_order(self, connection: Connection, columns: list[Any]) -> list[Request]:
         order = _request.page_key, _request.at, _request.id
-        return select(*columns).where(_request.site == self._site).order_by(*order)
+        query = select(*columns).where(_request.site == self._site).order_by(*order)
+        return list(starmap(Request, connection.execute(query)))
 
     def _stored_last_key(self, connection: Connection) -> int:
         key = connection.scalar(select(samples.c.last_key).where(samples.c.site == self._site))
         return HIGHEST_KEY if key is None else int(key)
 
 
-def _by_page(rows: Sequence[Row[Any]]) -> Iterator[list[Row[Any]]]:
+def _recent(rows: list[Request], now: int) -> list[Request]:
+    return [row for row in rows if row.at >= now - KEPT_MS]
+
+
+def _by_page(rows: Sequence[Request]) -> Iterator[list[Request]]:
     return (list(page) for _, page in groupby(rows, attrgetter("page_key")))

@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 HIGHEST_KEY = 2**63 - 1
 # Requests write to SQLite too, and wait while a transaction is open.
 _ROWS_AT_ONCE = 500
-_TRIMS_PER_FILL = 50
+_TRIMS_PER_FILL = 10
 
 
 def in_batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
@@ -34,7 +34,7 @@ def taking_turns(database: Database) -> Iterator[Connection]:
 
 class TrimSchedule:
     """A trim reads a whole table. It is due at a worker's first save, then every hour, and
-    whenever the worker has written a fiftieth of the table's limit."""
+    whenever the worker has written a tenth of the table's limit."""
 
     def __init__(self, limit: int) -> None:
         self._limit, self._written, self._trimmed_at = limit, 0, 0

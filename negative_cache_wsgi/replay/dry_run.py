@@ -1,7 +1,7 @@
 """Replays a dry run's sample of pages, for `report`. An Estimate is `windows` in its JSON."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from .result import Policy
 from .sweep import find_window
 
 if TYPE_CHECKING:
-    from ..metrics.sample import Drawn
+    from ..metrics.sample import Drawn, Request
 
 
 class Estimate(Struct, kw_only=True):
@@ -62,8 +62,8 @@ def estimate(
     )
 
 
-def _ask(row: Any) -> Ask:
-    crawler = row.crawler and Crawler(row.crawler, row.mobile, row.is_excluded, discovers=False)
+def _ask(row: "Request") -> Ask:
+    crawler = Crawler(row.crawler, row.mobile, row.is_excluded, False) if row.crawler else None
     return Ask(row.at, row.status, row.method, crawler, str(row.carrier_key), row.altered)
 
 

@@ -30,7 +30,7 @@ def present(summary: Summary, windows: Section | None) -> Document:
     if summary.dead_pages.pages:
         notes.append("`negative-cache pages` lists all the dead pages, also as CSV.")
     if summary.dry_run.answers and not summary.dry_run.wrong:
-        notes.append("No stored page came back, so the dry run has not seen what a return costs.")
+        notes.append("No page came back inside the current window, so its risk is still unseen.")
     return Document(_TITLE, subtitle, summary.conclusion, list(_figures(summary)), sections, notes)
 
 

@@ -129,7 +129,7 @@ def test_a_thinned_sample_is_bounded_and_close(make_site, database, as_app, tmp_
 
     windows = json_of(*as_app(workers[0]))["windows"]
 
-    assert len(contents(engine_for(database, tmp_path))[sample.sampled_requests.name]) < 4200
+    assert len(contents(engine_for(database, tmp_path))[sample.sampled_requests.name]) < 4800
     assert windows["sampled_share"] < 0.5 and "scaled up" in command(*REPORT).output
     asked = Counter(step.target for step in steps)
     assert {len(page) for page in workers[0].cache.runtime.sample.draw().pages} <= {*asked.values()}
