@@ -9,11 +9,16 @@ from msgspec.structs import replace
 from ..errors import StoreError
 from ..metrics.catalog import CACHE
 from ..metrics.recorder import Metrics
-from ..rules.breaker import after_alive, after_fall, is_open
+from ..rules.breaker import after_alive, after_fall, has_looked_back, is_open
 from ..rules.entry import Breaker
 from ..stores.nodes import Nodes
 from ..support.background import log
 from .alarms import BREAKER_IS_OPEN
+
+_LOOKED_BACK = (
+    "Several pages that had just turned 404 are back, so no 404 since they fell is believed. "
+    "A deploy may have broken part of the site."
+)
 
 
 class SharedBreaker(Struct):
@@ -39,4 +44,8 @@ class SharedBreaker(Struct):
                 self.metrics.count(CACHE, "breaker-opened")
             elif was_open and not now_open:
                 log.warning("The breaker has closed: live pages are answering again.")
+                self.metrics.count(CACHE, "breaker-closed")
+            elif has_looked_back(*(each.breaker for each in epochs)):
+                log.warning(_LOOKED_BACK)
+                self.metrics.count(CACHE, "breaker-opened")
                 self.metrics.count(CACHE, "breaker-closed")

@@ -2,6 +2,9 @@
 
 Each such page adds to a score once, and each live answer takes from it. So a few dead URLs in a
 sitemap never add up, and a section that was really deleted soon has no more pages to add.
+
+A small section that breaks looks just like a deleted one, until its pages come back. Those take
+the score below 0, and a few of them close together make an outage in hindsight.
 """
 
 from msgspec.structs import replace
@@ -11,6 +14,8 @@ from .entry import Breaker, Outage
 
 # Five falls in a row open it. It stays open while more than a third of the answers are falls.
 _FALL, _ALIVE, _OPENS_AT = 2, 1, 10
+# It takes three pages that come back within 50 live answers.
+_RETURN, _PROVEN_AT = -50, -100
 # The first 404s of an outage may be for pages that nothing is known about.
 _LOOK_BACK_MS = 10 * MINUTE_MS
 _LAPSE_MS = HOUR_MS
@@ -30,7 +35,7 @@ def is_in_outage(breaker: Breaker, at: int) -> bool:
 
 def after_fall(breaker: Breaker, now: int) -> Breaker:
     """A page that is listed, or was just alive, has given its first 404."""
-    score = _score(breaker, now)
+    score = max(0, _score(breaker, now))
     first_fall = breaker.first_fall if score else now
     score, outages = min(_OPENS_AT, score + _FALL), breaker.outages
     if score == _OPENS_AT or is_open(breaker, now):
@@ -48,9 +53,25 @@ def after_alive(breaker: Breaker, fell_at: int, now: int) -> Breaker:
             # It was no deletion. If the breaker has closed meanwhile, that was too early.
             outages = _joined(outages, Outage(outage.since, now + 1), proven=True)
             break
-    if not breaker.score and outages is breaker.outages:
+    breaker = breaker if outages is breaker.outages else replace(breaker, outages=outages)
+    if now - fell_at < DAY_MS and not (is_open(breaker, now) or is_in_outage(breaker, fell_at)):
+        return _after_return(breaker, min(0, score), fell_at, now)
+    if not breaker.score:
         return breaker
-    return replace(breaker, score=max(0, score - _ALIVE), outages=outages)
+    return replace(breaker, score=max(0, score - _ALIVE) if score > 0 else min(0, score + _ALIVE))
+
+
+def has_looked_back(before: Breaker, after: Breaker) -> bool:
+    """Whether pages that came back have made an outage in hindsight."""
+    return before.score < _RETURN and after.score == 0 and after.outages != before.outages
+
+
+def _after_return(breaker: Breaker, score: int, fell_at: int, now: int) -> Breaker:
+    first_fall = min(breaker.first_fall, fell_at) if score else fell_at
+    if score + _RETURN >= _PROVEN_AT:
+        return Breaker(score + _RETURN, first_fall, now, breaker.outages)
+    outage = Outage(first_fall - _LOOK_BACK_MS, now + 1)
+    return Breaker(0, first_fall, now, _joined(breaker.outages, outage, proven=True))
 
 
 def _score(breaker: Breaker, now: int) -> int:
