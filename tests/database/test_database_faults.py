@@ -30,6 +30,8 @@ from ..support.site import BODY, SHOP, Site, urlset
 from ..support.statsd import StatsdServer
 
 PATHS = [f"/hat-{number}" for number in range(20)]
+# For after a fault. PATHS were seen alive in it, so their 404s would open the breaker.
+NEW_PATHS = [f"/cap-{number}" for number in range(20)]
 WALKING = {"sitemap_refresh_ms": 50}
 
 
@@ -54,6 +56,14 @@ def assert_the_origin_answers(site, paths=PATHS):
     site.origin.answers(404)
 
 
+def hits_while_alive(site, paths=PATHS):
+    """404s would open the breaker, which would hide the entries that are looked for."""
+    site.origin.answers(200)
+    found = hits(site, paths)
+    site.origin.answers(404)
+    return found
+
+
 @pytest.mark.parametrize("fault", [stopped, paused])
 def test_the_site_outlasts_postgresql(make_site, own_postgresql, entries, fault, caplog):
     site = make_site(database=own_postgresql.new_database(), **entries, **IMPATIENT)
@@ -65,7 +75,7 @@ def test_the_site_outlasts_postgresql(make_site, own_postgresql, entries, fault,
         assert_the_origin_answers(site, [*PATHS, "/listed"])
 
     wait_for_hits(site, ["/another"])
-    assert hits(site, PATHS) == set(), "they were seen alive in the meantime"
+    assert hits_while_alive(site) == set(), "they were seen alive in the meantime"
     assert hits(site, ["/listed", "/listed"]) == set()
     assert site.targets.get(SHOP + "/rendered").reason == "noindex"
     failed = [line.partition(" failed")[0] for line in warnings_about("go to the origin", caplog)]
@@ -98,7 +108,7 @@ def test_a_worker_that_starts_before_postgresql_catches_up(make_site, own_postgr
         site = make_site(database=url, sync=False, **WALKING)
         assert_the_origin_answers(site)
 
-    wait_for_hits(site, PATHS)
+    wait_for_hits(site, NEW_PATHS)
     assert warnings_about(own_postgresql.address, caplog)
     assert "hunter2" not in caplog.text
 
@@ -113,7 +123,7 @@ def test_pages_seen_alive_while_sqlite_was_locked_are_not_answered_afterwards(ma
             site.cache.invalidate()
 
     wait_for_hits(site, ["/another"])
-    assert hits(site, PATHS) == set()
+    assert hits_while_alive(site) == set()
 
 
 def test_a_locked_sqlite_file_does_not_stop_answers_from_memcached(make_site, memcached):
@@ -147,7 +157,7 @@ def test_a_corrupt_sqlite_file_is_survived_until_it_is_removed(make_site, entrie
 
     for path in sqlite_files(file):
         path.unlink(missing_ok=True)
-    wait_for_hits(site, PATHS)
+    wait_for_hits(site, NEW_PATHS)
     assert hits(site, ["/listed", "/listed"]) == set()
 
 
@@ -199,7 +209,7 @@ def fill_the_disk(_, folder):
 
     wait_for_hits(site, ["/another"])
     assert site.targets.get(SHOP + "/hat") is None
-    return hits(site, [*PATHS, "/listed", "/listed"])
+    return hits_while_alive(site) | hits(site, ["/listed", "/listed"])
 
 
 def test_a_full_disk_is_survived_and_pages_seen_alive_meanwhile_are_not_answered(tmp_path):
@@ -226,7 +236,7 @@ def lose_the_right_to_write(_, folder):
             path.chmod(0o644)
 
     wait_for_hits(site, ["/another"])
-    return hits(site, PATHS)
+    return hits_while_alive(site)
 
 
 def test_a_read_only_sqlite_file_is_survived_until_it_can_be_written():
