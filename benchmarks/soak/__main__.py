@@ -19,15 +19,16 @@ from negative_cache_wsgi import NegativeCache
 
 from ..processes import resident_mb, threads_of
 from ..timing import heading, row
-from .fleet import FAULTS, LIFE_S, Fleet
+from .fleet import FAULTS, LIFE_S, RECHECK_THREADS, Fleet
 from .oracle import Oracle
-from .traffic import PROBES, Operator, Traffic
+from .stories import PAGES, Stories
+from .traffic import Operator, Traffic
 
 CRAWLERS = 4
 OUTAGES_S = (0.4, 2, 6)
 REQUESTS_A_ROUND = 250_000
 RETURN_LIMIT_S = 10
-GROWTH_LIMIT_MB, GROWTH_LIMIT_THREADS = 8, 1
+GROWTH_LIMIT_MB, GROWTH_LIMIT_THREADS = 8, 1 + RECHECK_THREADS
 EXPECTATIONS = (
     "wrong answer",
     "5xx or broken response",
@@ -50,7 +51,7 @@ def plan(fleet, requests):
 
 
 def footprints(fleet):
-    """Each worker's memory, and its threads between re-checks."""
+    """Each worker's memory, and its threads, less those that come and go."""
     threads = {pid: [] for pid in fleet.workers()}
     for _ in range(10):
         time.sleep(0.02)
@@ -62,7 +63,7 @@ def footprints(fleet):
 def soak(fleet, oracle, requests, seed):
     """Returns the workers' footprints after each fault of a store."""
     traffic, chance, steps = Traffic(fleet, oracle), random.Random(seed), plan(fleet, requests)
-    finished, samples = threading.Event(), []
+    finished, samples, stories = threading.Event(), [], Stories(fleet, oracle, traffic)
     crawls = len(steps) * CRAWLERS
     shares = (requests // crawls + (number < requests % crawls) for number in range(crawls))
     traffic.seconds_until_hits(60)
@@ -80,6 +81,7 @@ def soak(fleet, oracle, requests, seed):
                 return_s = traffic.seconds_until_hits(2 * RETURN_LIMIT_S)
                 if return_s > RETURN_LIMIT_S:
                     oracle.miss("slow return", f"{return_s:.1f} s after the {fault} of {name}")
+                stories.tell()
                 for each in crawling:
                     each.result()
                 if name in fleet.stores:
@@ -121,7 +123,9 @@ def check_footprints(first, last, oracle):
 
 def check_evidence(oracle):
     operations = [f"{name}: acknowledged" for name in ("purge", "invalidate", "sync", "record")]
-    for name in ("answers from storage", "crawlers' 200s", "pages that died", *operations):
+    stories = [f"pages asked for after {name}" for name in ("a person's 200", "a dispute")]
+    traffic = ["answers from storage", "crawlers' 200s", "pages that died"]
+    for name in traffic + operations + stories:
         if not oracle.counts[name]:
             oracle.miss("too little evidence", f"no count of '{name}'")
 
@@ -147,7 +151,7 @@ def main():
     oracle, started = Oracle(LIFE_S), time.monotonic()
     with (
         tempfile.TemporaryDirectory() as folder,
-        Fleet(Path(folder), PROBES.stop, arguments.sabotage) as fleet,
+        Fleet(Path(folder), PAGES.stop, arguments.sabotage) as fleet,
     ):
         fleet.start()
         heading("Faults under simulated traffic, and the time from each return to hits")

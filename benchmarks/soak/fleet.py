@@ -20,6 +20,10 @@ from ..workload import HOST, page
 
 FRESH_S, LIFE_S = 10, 30
 FAULTS = ("kill", "pause", "restart")
+# A page's byte in the shared file. The last byte says whether the deploy is broken.
+DEAD, ALIVE, REFUSES_AHREFS = range(3)
+# Their threads are started when first needed, and stay.
+RECHECK_THREADS = 2
 
 
 def url_of(number):
@@ -57,7 +61,7 @@ class Fleet(contextlib.ExitStack):
 
     def start(self):
         enter, folder = self.enter_context, self.folder
-        (folder / "pages").write_bytes(bytes(self._pages))
+        (folder / "pages").write_bytes(bytes(self._pages + 1))
         self.alive = mmap.mmap(enter((folder / "pages").open("r+b")).fileno(), 0)
         self.publish([])
         nodes = [enter(Memcached()) for _ in range(2)]
@@ -68,6 +72,7 @@ class Fleet(contextlib.ExitStack):
             "routes": [{"prefix": "/products/", "negative_cache": True}],
             "fresh_ms": FRESH_S * 1000,
             "life_ms": LIFE_S * 1000,
+            "max_concurrent_checks": RECHECK_THREADS,
             "sitemaps": [folder / "sitemap.xml"],
             "sitemap_refresh_ms": 20_000,
             "memcached": [node.address for node in nodes],
@@ -86,6 +91,12 @@ class Fleet(contextlib.ExitStack):
     def publish(self, numbers):
         (self.folder / "next.xml").write_text(urlset(map(url_of, numbers)))
         (self.folder / "next.xml").replace(self.folder / "sitemap.xml")
+
+    @contextlib.contextmanager
+    def broken_deploy(self):
+        self.alive[-1] = True
+        yield
+        self.alive[-1] = False
 
     def pick_host(self, chance):
         """As a load balancer does."""

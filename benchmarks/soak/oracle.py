@@ -18,6 +18,7 @@ class Oracle:
         self.counts, self.misses, self.examples = Counter(), Counter(), []
         self.verdicts = {}
         self.alive_since = {}
+        self.broke_at = 0  # when the latest bad deploy began
         self.listings = {}  # a new object each time that a page is listed
         self._life_s = life_s
         self._dropped = {}
@@ -64,7 +65,7 @@ class Oracle:
             return f"was answered from before {why}, {began - dropped_at:.2f} s after it"
         if known.alive_since and known.alive_since == self.alive_since.get(page):
             # A life starts when the response is stored, which is a moment after its render.
-            if began - known.alive_since > self._life_s + 1:
+            if began - max(known.alive_since, self.broke_at) > self._life_s + 1:
                 return "has been alive for longer than life_ms"
             self.count("allowed: a page was back, and not yet seen")
         return None

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl
 from negative_cache_wsgi import NegativeCache, SitemapError, StoreError
 
 from ..workload import page
+from .fleet import ALIVE, REFUSES_AHREFS
 
 options = json.loads(os.environ["APP_OPTIONS"])
 with open(options["pages"], "rb") as file:
@@ -20,7 +21,8 @@ def shop(environ, start_response):
         start_response(operate(environ), [])
         return []
     number = int(environ["PATH_INFO"].rpartition("/")[2])
-    status = "200 OK" if alive[number] else "404 Not Found"
+    found = (ALIVE,) if "Ahrefs" in environ["HTTP_USER_AGENT"] else (ALIVE, REFUSES_AHREFS)
+    status = "200 OK" if alive[number] in found and not alive[-1] else "404 Not Found"
     # Stored with the response, so that a hit tells when the origin gave it.
     rendered_at = time.monotonic()
     if number % 50 == 0:

@@ -8,18 +8,31 @@ from urllib.parse import urlencode
 from negative_cache_wsgi.request.crawlers import GOOGLEBOT
 from tests.support.site import BROWSER, GOOGLEBOT_MOBILE
 
-from .fleet import send, url_of
+from .fleet import ALIVE, send, url_of
 
-# Most requests, and every change, go to a few pages, so that they meet.
+# Most requests, and every change, go to a few pages, so that they meet. A page that has come back
+# is not answered for a day, so the few keep moving on to new pages.
 BUSY_PAGES, CRAWLED_PAGES = 300, 20_000
 # Always dead and never listed. There are enough for every node to hold some.
 PROBES = range(CRAWLED_PAGES, CRAWLED_PAGES + 24)
+# Always alive. A site where no page answers would hold the breaker open.
+HOME = PROBES.stop
 _AGENTS = [GOOGLEBOT] * 7 + [GOOGLEBOT_MOBILE] * 2 + [BROWSER]
+_NEW_BUSY_PAGES_A_SECOND = 8
+_started = time.monotonic()
+
+
+def busy_pages():
+    moved = int((time.monotonic() - _started) * _NEW_BUSY_PAGES_A_SECOND)
+    first = moved % (CRAWLED_PAGES - BUSY_PAGES)
+    return range(first, first + BUSY_PAGES)
 
 
 class Traffic:
     def __init__(self, fleet, oracle):
         self._fleet, self._oracle = fleet, oracle
+        for number in (*range(0, CRAWLED_PAGES, 3), HOME):
+            fleet.alive[number] = ALIVE
 
     def crawl(self, seed, count, at_least_s):
         """Goes on until `count` requests have been answered."""
@@ -27,22 +40,22 @@ class Traffic:
         for done in range(count):
             if (early := started + at_least_s * done / count - time.monotonic()) > 0:
                 time.sleep(early)
-            number = chance.randrange(BUSY_PAGES if chance.random() < 0.9 else CRAWLED_PAGES)
-            while not self._get(self._fleet.pick_host(chance), number, chance.choice(_AGENTS)):
+            number = chance.choice(busy_pages() if chance.random() < 0.9 else range(CRAWLED_PAGES))
+            while self.get(self._fleet.pick_host(chance), number, chance.choice(_AGENTS)) is None:
                 pass
 
     def seconds_until_hits(self, limit_s):
-        """Until one pass over the probes is answered wholly from storage, on both hosts."""
-        started = time.monotonic()
-        while time.monotonic() - started < limit_s:
-            asked = itertools.product(self._fleet.hosts, PROBES)
-            replies = [send(host, "GET", f"/products/{number}") for host, number in asked]
-            if all(reply.from_storage for reply in replies):
-                break
-            time.sleep(0.1)
+        """Until each host has answered every probe from storage."""
+        started, asked = time.monotonic(), list(itertools.product(self._fleet.hosts, PROBES))
+        while asked and time.monotonic() - started < limit_s:
+            for host in self._fleet.hosts * 5:
+                send(host, "GET", f"/products/{HOME}")
+            asked = [(h, n) for h, n in asked if not send(h, "GET", f"/products/{n}").from_storage]
+            time.sleep(0.1 if asked else 0)
         return time.monotonic() - started
 
-    def _get(self, host, number, agent):
+    def get(self, host, number, agent):
+        """The judged reply. False if it was broken, and None if it was lost with its host."""
         oracle = self._oracle
         known, began = oracle.known(number), time.monotonic()
         try:
@@ -52,12 +65,12 @@ class Traffic:
         except OSError as error:
             if self._fleet.was_away(host, began):
                 oracle.count("requests lost with their host, and sent again")
-                return False
+                return None
             oracle.count("requests answered")
             oracle.miss("5xx or broken response", f"page {number}: {error}")
-            return True
+            return False
         oracle.judge(number, known, began, agent is not BROWSER, reply)
-        return True
+        return reply
 
 
 class Operator:
@@ -77,7 +90,7 @@ class Operator:
         }
         while not finished.wait(0.02):
             (action,) = self._chance.choices(list(weights), list(weights.values()))
-            action(self._chance.randrange(BUSY_PAGES))
+            action(self._chance.choice(busy_pages()))
 
     def _kill_or_revive(self, number):
         self._oracle.alive_since.pop(number, None)
@@ -99,11 +112,11 @@ class Operator:
             self._oracle.drop(None, began, "an invalidation")
 
     def _list(self, _):
-        listings, wanted = self._oracle.listings, self._chance.sample(range(BUSY_PAGES), 30)
+        listings, wanted = self._oracle.listings, self._chance.sample(busy_pages(), 10)
         for number in listings.keys() - set(wanted):
             del listings[number]
         self._fleet.publish(wanted)
-        if self._ask("sync"):
+        if self._ask("sync", accept=True):
             for number in wanted:
                 listings.setdefault(number, object())
 
