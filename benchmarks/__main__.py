@@ -10,6 +10,7 @@ from .over_http import over_asgi, over_http, space
 from .registry import registry
 from .walks import walks
 from .world import World
+from .wrong_answers import wrong_answers
 
 PARTS = {
     "hits": hits,
@@ -21,6 +22,7 @@ PARTS = {
     "walks": walks,
     "targets": registry,
     "commands": commands,
+    "wrong": wrong_answers,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
