@@ -31,6 +31,7 @@ class Fleet:
                 exclude_bots=["bingbot"],
                 check_timeout_ms=CHECK_TIMEOUT_S * 1000,
                 max_concurrent_checks=2,
+                max_wait_ms=0,  # a request would wait for one that the origin is holding
                 reopen={"enabled": False},
                 **faults.settings(),
             )
