@@ -5,7 +5,7 @@ from typing import TypedDict
 from msgspec.structs import replace
 
 from ..request.crawlers import Crawler
-from ..request.page import Page
+from ..request.page import Page, origins_behind_proxies
 from ..request.routes import NO_ROUTE
 from ..request.senders import Sender
 from ..request.variables import AGENT, Variables
@@ -38,13 +38,8 @@ def explain(
     decision = decisions.NO_ROUTE_MATCHES if page.route is NO_ROUTE else decisions.NOT_A_CRAWLER
     guard, entry, now, note = None, None, 0, ""
     if crawler and is_crawl(crawler, "GET", anonymous=True):
-        lookup = _look_up(finder, page, crawler, agent)
-        decision, entry, now, note = (
-            lookup.decision,
-            lookup.entry,
-            lookup.now,
-            _note(finder, lookup),
-        )
+        lookup, note = _behind_proxies(finder, page, crawler, agent)
+        decision, entry, now = lookup.decision, lookup.entry, lookup.now
         if lookup.reading is not None:
             guard = finder.guard.check(page)
             # With nothing to answer from, the news is that nothing will be stored.
@@ -64,6 +59,20 @@ def explain(
     )
 
 
+def _behind_proxies(finder: Finder, page: Page, crawler: Crawler, agent: str) -> tuple[Lookup, str]:
+    """The lookup that a request for a public URL ends in, and a note on it."""
+    lookup = _look_up(finder, page, crawler, agent)
+    if lookup.reading is None or _has_entries(lookup):
+        return lookup, _note(lookup)
+    for origin in origins_behind_proxies(page)[1:]:
+        other = _look_up(finder, replace(page, origin=origin), crawler, agent)
+        if _has_entries(other):
+            note = f"There is an entry for {other.page.url}, which is what a proxy may make of it."
+            # Without a proxy's headers, it may as well be the entry of another URL.
+            return (other, f"{note} {_note(other)}") if _has_own_headers(other) else (lookup, note)
+    return lookup, ""
+
+
 def _look_up(finder: Finder, page: Page, crawler: Crawler, agent: str) -> Lookup:
     request = {AGENT: agent, "SCRIPT_NAME": ""}
     sender = Sender(takes_gzip=True, variants=finder.variants.usual(request))
@@ -81,19 +90,19 @@ def _likeliest_entry(
     return entry_for(entries, variants, request, page, mobile) or newest
 
 
-def _note(finder: Finder, lookup: Lookup) -> str:
-    page, reading = lookup.page, lookup.reading
-    if lookup.failure or reading is None:
+def _note(lookup: Lookup) -> str:
+    if lookup.failure or lookup.reading is None:
         return lookup.failure and f"{lookup.failure}."
-    if lookup.entry is not None:
-        if page.altered or lookup.entry.variant in page.sender.variants:
-            return ""
+    if lookup.entry is None:
+        return "There is an entry for another device or spelling."
+    if _has_own_headers(lookup):
         return "That holds for requests with the same headers as the one that stored it."
-    scheme, _, authority = page.origin.partition("://")
-    other = replace(page, origin=f"{'http' if scheme == 'https' else 'https'}://{authority}")
-    if _has_entries(_look_up(finder, other, lookup.crawler, lookup.request[AGENT])):
-        return f"There is an entry for {other.url}, which is what a proxy may make of it."
-    return "There is an entry for another device or spelling." if _has_entries(lookup) else ""
+    return ""
+
+
+def _has_own_headers(lookup: Lookup) -> bool:
+    page, entry = lookup.page, lookup.entry
+    return entry is not None and not page.altered and entry.variant not in page.sender.variants
 
 
 def _has_entries(lookup: Lookup) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from urllib.parse import unquote, unquote_plus
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..settings import Route, Settings
 from . import urls
@@ -31,8 +32,8 @@ class Page(Struct, gc=False):
     # endpoint of a prerender service. An entry answers only requests that agree on it.
     carrier: str = ""
     sender: Sender = Sender()
-    # The origin sees something that the URL here leaves out: an ignored parameter, or another
-    # spelling of an escape. Its 404 then says nothing about the plain URL.
+    # The origin sees something that the URL here leaves out: an ignored parameter, a bare "?",
+    # or another spelling of an escape. Its 404 then says nothing about the plain URL.
     altered: bool = False
     # Other paths and queries that a prerender service may take the request for.
     readings: tuple[str, ...] = ()
@@ -48,17 +49,29 @@ def request_path(request: Variables, decoded: str) -> tuple[str, str, bool]:
 
     Only the raw request line tells `%2F` from `/`, and not every server passes it on.
     """
-    raw = (request.get("RAW_URI") or request.get("REQUEST_URI") or decoded).partition("?")[0]
+    line = request.get("RAW_URI") or request.get("REQUEST_URI") or decoded
+    raw, mark, query = line.partition("?")
+    bare_mark = mark == "?" and not query
     if raw == decoded and urls.is_plain_path(raw):
-        return raw, "", False
+        return raw, "", bare_mark
     if raw != decoded and urls.unescape_octets(raw) == decoded:
         path = urls.normalise_escapes(raw)
-        return path, "", path != raw
-    return urls.escape_path(decoded), "" if raw == decoded else urls.normalise_escapes(raw), False
+        return path, "", bare_mark or path != raw
+    sent = "" if raw == decoded else urls.normalise_escapes(raw)
+    return urls.escape_path(decoded), sent, bare_mark
 
 
 def decoded_path(request: Variables) -> str:
     return request.get("SCRIPT_NAME", "") + request.get("PATH_INFO", "") or "/"
+
+
+def origins_behind_proxies(page: Page) -> list[str]:
+    """A page's own origin, and then what a proxy may make of it: another scheme, or no port."""
+    authority = page.origin.partition("://")[2]
+    origins = [f"{scheme}://{at}" for at in (authority, page.host) for scheme in ("http", "https")]
+    if page.origin == f"https://{page.host}":
+        origins.append(f"http://{authority}:443")
+    return list(dict.fromkeys([page.origin, *origins]))
 
 
 class Pages:
@@ -67,6 +80,8 @@ class Pages:
         self.variants = Variants(settings)
         self._senders = Senders(settings, self.variants)
         self._page_url = settings.page_url
+        # The app need not check X-Forwarded-Host, and the worker would render what it named.
+        self._undiscovering = {it: replace(it, discover_targets=False) for it in settings.routes}
         self.of_request: Callable[[Variables], Page | None] = (
             self._carried if settings.page_url else self._requested
         )
@@ -77,26 +92,29 @@ class Pages:
         path, _, query = resource.partition("?")
         route = self.routes.match(unquote(path))
         kept = without_params(query, route.ignore_params)
-        return Page(origin, host, urls.join_query(path, kept), route, altered=kept != query)
+        respelt = url != origin + resource and urls.is_respelt(url.partition("#")[0])
+        altered = respelt or kept != query
+        return Page(origin, host, urls.join_query(path, kept), route, altered=altered)
 
     def spellings(self, url: str) -> list[Page]:
         """The pages as which a server may have stored the one at `url`.
 
-        Behind a TLS proxy the app sees http, and some servers hide how a path was escaped.
+        Some servers hide how a path was escaped, and apps serve a page at its twins too.
         """
         page = self.of_url(url)
         path, _, query = page.resource.partition("?")
         paths = {path, urls.escape_path(urls.unescape_octets(path))}
-        resources = {urls.join_query(spelling, query) for spelling in paths}
+        queries = {query, query.replace("%2A", "*")}
+        resources = {urls.join_query(spelling, q) for spelling in paths for q in queries}
         if self._page_url == "path":
             # Sent as it is, a page's own %3F or %25 reads as the sender's.
             resources |= {self._in_path(f"/{page.origin}{p}", query)[0].resource for p in paths}
         resources |= urls.hashbang_spellings(page.resource)
-        authority = page.origin.partition("://")[2]
-        origins = {f"http://{authority}", f"https://{authority}"}
-        if page.origin == f"https://{page.host}":
-            origins.add(f"http://{authority}:443")
-        return [Page(at, page.host, each, page.route) for at in origins for each in resources]
+        return [
+            Page(origin, page.host, twin, self.routes.match(unquote(twin.partition("?")[0])))
+            for twin in {twin for resource in resources for twin in urls.twins(resource)}
+            for origin in origins_behind_proxies(page)
+        ]
 
     def _requested(self, request: Variables) -> Page | None:
         path = decoded_path(request)
@@ -111,6 +129,8 @@ class Pages:
             resource, altered = urls.join_query(resource, kept), altered or kept != query
         if not sender.origin or resource[0] != "/" or len(resource) > urls.MAX_URL_LENGTH:
             return None
+        if sender.moved and route.discover_targets:
+            route = self._undiscovering[route]
         return Page(sender.origin, sender.host, resource, route, sent, sender, altered)
 
     def _carried(self, request: Variables) -> Page | None:
@@ -140,7 +160,8 @@ class Pages:
         # Senders that escape the URL escape all of it once; the others send it as it is.
         wholly_escaped = "%" in match[0][len(match[1]) :]
         escaped = wholly_escaped or "%3F" in rest or "%25" in rest
-        inner = urls.normalise_escapes(urls.unescape_octets(rest)) if escaped else rest
+        unescaped = urls.unescape_octets(rest) if escaped else rest
+        inner = urls.normalise_escapes(unescaped) if escaped else rest
 
         def with_query(params: str) -> Page:
             mark = "&" if "?" in inner else "?"
@@ -149,6 +170,7 @@ class Pages:
         # A sender that escapes the whole URL escapes its query too, so what follows is an option.
         own = "" if wholly_escaped else without_params(query, SERVICE_PARAMS)
         page, options = with_query(own), ""
+        page.altered |= unescaped != inner and urls.is_respelt(unescaped)
         if own != query:
             page.readings = (with_query(query).resource,)
             # All of the query, since an option's place in it may count.

@@ -15,12 +15,13 @@ _MAX_KNOWN_CHARACTERS = 1024
 
 
 class Sender(Struct, frozen=True, gc=False):
-    origin: str = ""  # empty if the Host would not make a URL
+    origin: str = ""  # as the client named it; empty if the Host would not make a URL
     host: str = ""
+    moved: bool = False  # these are from X-Forwarded-Host, and the Host is another
     staging: bool = False
     takes_gzip: bool = False
     # What a proxy says that the client asked for. The guard checks each as another reading.
-    forwarded_host: str | None = None
+    forwarded_host: str | None = None  # if moved, the list ends with the Host
     forwarded_prefix: str = ""
     original_urls: tuple[str, ...] = ()
     variants: tuple[bytes, bytes] = (b"", b"")
@@ -43,11 +44,14 @@ class Senders:
         headers = {key: x for key, x in zip(self._keys, values, strict=True) if x is not None}
         authority = headers.get("HTTP_HOST") or f"{request['SERVER_NAME']}:{request['SERVER_PORT']}"
         place = urls.origin_and_host(headers[SCHEME], authority[: urls.MAX_AUTHORITY_LENGTH])
+        forwarded_host = headers.get("HTTP_X_FORWARDED_HOST")
+        public = place and _public_place(headers[SCHEME], place[1], forwarded_host or "")
         sender = Sender(
-            *place or ("", ""),
+            *public or place or ("", ""),
+            moved=bool(public),
             staging=not headers.keys().isdisjoint(self._staging),
             takes_gzip=accepts(headers, "gzip"),
-            forwarded_host=headers.get("HTTP_X_FORWARDED_HOST"),
+            forwarded_host=f"{forwarded_host}, {authority}" if public else forwarded_host,
             forwarded_prefix=headers.get("HTTP_X_FORWARDED_PREFIX", ""),
             original_urls=tuple(filter(None, map(headers.get, _ORIGINAL_URLS))),
             variants=self._variants.usual(headers),
@@ -57,3 +61,14 @@ class Senders:
                 self._known.clear()
             self._known[values] = sender
         return sender
+
+
+def _public_place(scheme: str, host: str, forwarded_host: str) -> tuple[str, str] | None:
+    """The origin and host that the client asked for, if a proxy has put another in the Host.
+
+    Each proxy appends to the list. The port is left out, since proxies often give their own.
+    Anyone can send the header, so it only chooses the record: the variant holds the Host.
+    """
+    first = forwarded_host[: urls.MAX_AUTHORITY_LENGTH].partition(",")[0].strip()
+    named = urls.origin_and_host(scheme, first)
+    return urls.origin_and_host(scheme, named[1]) if named and named[1] != host else None

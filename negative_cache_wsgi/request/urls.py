@@ -27,6 +27,7 @@ _EMBEDDED = re.compile(r"(?i)(?=(https?):/+(.*))", re.DOTALL)
 _MAX_ESCAPE_DEPTH = 8
 # Crawlers ask for "/shop#!/hat" as "/shop?_escaped_fragment_=/hat".
 _FRAGMENT_PARAM = re.compile(r"[?&]_escaped_fragment_=([^&]*)\Z")
+_EMPTY_FRAGMENTS = ("_escaped_fragment_=", "_escaped_fragment_")
 _ESCAPED_HASHBANG = re.compile("%23(?:!|%21)")
 
 
@@ -59,6 +60,17 @@ def normalise_escapes(octets: str) -> str:
     Dot segments stay, because apps route `/x/../a` and `/a` differently.
     """
     return _NOT_LITERAL.sub(_respell, octets)
+
+
+def is_respelt(url: str) -> bool:
+    """Whether a browser that is given this URL sends anything but its narrow form.
+
+    It escapes spaces and what is not ASCII by itself, and leaves the rest as it is.
+    """
+    return url.partition("?")[1:] == ("?", "") or any(
+        "!" <= match[0][0] <= "~" and _respell(match) != match[0]
+        for match in _NOT_LITERAL.finditer(url)
+    )
 
 
 def escape_path(decoded_octets: str) -> str:
@@ -118,6 +130,15 @@ def hashbang_spellings(resource: str) -> set[str]:
         _with_fragment_param(before, fragment, safe="!"),
         before + normalise_escapes(f"#!{fragment}".encode().decode("latin-1")),
     }
+
+
+def twins(resource: str) -> set[str]:
+    """A path and query with and without a trailing slash and an empty `_escaped_fragment_`."""
+    path, _, query = resource.partition("?")
+    own = "&".join(param for param in query.split("&") if param not in _EMPTY_FRAGMENTS)
+    queries = {query, own, *(f"{own}&{empty}" if own else empty for empty in _EMPTY_FRAGMENTS)}
+    bare = path.rstrip("/")
+    return {join_query(each, q) for each in (path, bare or "/", bare + "/") for q in queries}
 
 
 def _to_punycode(authority: str) -> str:

@@ -24,6 +24,8 @@ class Variants:
         headers = {header_key(header) for header in ALWAYS_VARY + settings.vary_headers}
         # The app routes on what follows SCRIPT_NAME, which some servers take from a header.
         self.keys = ("SCRIPT_NAME", *sorted(headers))
+        # The URL may then have the forwarded host, while the app still goes by the Host.
+        self._forwarded_keys = (*self.keys, "HTTP_HOST")
         # An entry stored under laxer rules does not answer under stricter ones.
         self._rules = (
             self.keys,
@@ -37,7 +39,8 @@ class Variants:
         return hashlib.blake2b(ascii((self._rules, agreed)).encode(), digest_size=12).digest()
 
     def of(self, request: Variables, mobile: bool, carrier: str, vary: tuple[str, ...]) -> bytes:
-        digest = self._memoised(carrier, vary, *map(request.get, self.keys + vary))
+        keys = self._forwarded_keys if "HTTP_X_FORWARDED_HOST" in request else self.keys
+        digest = self._memoised(carrier, vary, *map(request.get, keys + vary))
         return digest + (b"m" if mobile else b"d")
 
     def usual(self, request: Variables) -> tuple[bytes, bytes]:

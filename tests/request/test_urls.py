@@ -232,7 +232,7 @@ def test_purge_takes_the_url_as_an_operator_knows_it(make_site, url, stored_by):
 
 
 def test_purge_leaves_the_neighbours(site):
-    neighbours = ["/hat/", "/Hat", "/hat?x=1", "/hats", "/"]
+    neighbours = ["/hat/red", "/Hat", "/hat?x=1", "/hats", "/"]
     for target in neighbours:
         site.crawl(target)
 
