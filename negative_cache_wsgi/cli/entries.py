@@ -3,9 +3,10 @@
 import click
 
 from ..request.crawlers import GOOGLEBOT
-from ..request.urls import split_url
+from ..support.redaction import printable
 from .loading import Source, pass_source
 from .output import json_option, print_json, refusing_bad_urls
+from .url_lists import urls_to_purge
 
 
 @click.command()
@@ -36,21 +37,20 @@ def explain(source: Source, url: str, user_agent: str, as_json: bool) -> None:
 @json_option
 @pass_source
 def purge(source: Source, urls: tuple[str, ...], as_json: bool) -> None:
-    """Drop the entries of URLS, for every device."""
+    """Drop the entries of URLS, for every device. With -, read them from standard input."""
     with refusing_bad_urls():
-        for url in urls:
-            split_url(url)
+        wanted = urls_to_purge(urls)
     cache = source.load_with_store()
     outcomes: dict[str, list[str]] = {"purged": [], "not_stored": []}
-    for url in urls:
+    for url in wanted:
         found = cache.purge(url)
         outcomes["purged" if found else "not_stored"].append(url)
         if not as_json:
-            click.echo(f"Purged {url}" if found else f"Nothing was stored for {url}")
+            click.echo(f"{'Purged' if found else 'Nothing was stored for'} {printable(url)}")
     if as_json:
         print_json(outcomes)
-    elif outcomes["not_stored"]:
-        click.echo("If a proxy changes the Host, entries are under the one that the app sees.")
+    elif not outcomes["purged"]:
+        click.echo("Entries are under the host in X-Forwarded-Host, or else the one in Host.")
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """Finds the cache that a command acts on."""
 
+import contextlib
 import inspect
 import os
 import pkgutil
@@ -56,7 +57,8 @@ class Source:
         return cache
 
     def load_with_store(self) -> "NegativeCache":
-        return self.load() if self.load().settings.memcached else self.load_with_database()
+        settings = self.load().settings
+        return self.load() if settings.memcached or settings.redis else self.load_with_database()
 
     def close(self) -> None:
         if self._cache is not None:
@@ -102,20 +104,25 @@ def _owner(file: Path) -> str:
         return f"the user {file.stat().st_uid}"
 
 
-def _cache_in(name: str) -> "NegativeCache":
-    from ..middleware import NegativeCache
+def _cache_in(name: str) -> Any:
+    from ..asgi import get_cache
+    from ..cache import Cache
 
     found = named = _import(name)
     for _ in range(_MAX_WRAPPERS):
         found = getattr(found, "extensions", {}).get("negative_cache", found)
-        if isinstance(found, NegativeCache):
+        if isinstance(found, Cache):
             return found
+        if hasattr(found, "middleware_stack"):
+            with contextlib.suppress(LookupError):
+                return get_cache(found)
         found = next((getattr(found, attr) for attr in _WRAPPED if hasattr(found, attr)), None)
     if inspect.isfunction(named) and not name.endswith("()") and _takes_no_arguments(named):
         raise click.ClickException(f"{name} is a factory. Name it as --app '{name}()'.")
     raise click.ClickException(
         f"{name} has no negative cache. Name the NegativeCache, a Flask app that went through "
-        "init_app(), or the application from this package's get_wsgi_application()."
+        "init_app(), the application from this package's get_wsgi_application(), or an ASGI app "
+        "with NegativeCacheMiddleware."
     )
 
 

@@ -44,7 +44,11 @@ def run(
 
     cache = source.load_with_database(may_create=True)
     if not has_origin(cache) and cache.settings.render is None:
-        raise click.ClickException(f"Set 'origin' or 'render' in {source.config}.")
+        raise click.ClickException(
+            f"Set 'origin' or 'render' in {source.config}."
+            if source.config
+            else "Set NEGATIVE_CACHE_ORIGIN or NEGATIVE_CACHE_RENDER."
+        )
     try:
         worker = Worker(cache, rate=rate, concurrency=concurrency, timeout_s=timeout, lease_s=lease)
     except ValueError as error:

@@ -28,9 +28,9 @@ def error_of(result):
 
 @pytest.fixture
 def cli(monkeypatch):
-    def on(app, *arguments):
+    def on(app, *arguments, **options):
         monkeypatch.setattr(sys.modules[__name__], "app", app, raising=False)
-        return run("--app", f"{__name__}:app", *arguments)
+        return run("--app", f"{__name__}:app", *arguments, **options)
 
     return on
 
@@ -76,6 +76,72 @@ def test_purge_says_which_urls_had_no_entry(site, cli):
     assert printed == {"purged": [f"{SHOP}/a"], "not_stored": [f"{SHOP}/b"]}
     assert f"Nothing was stored for {SHOP}/b" in cli(site.cache, "purge", f"{SHOP}/b").output
     assert "Purged" in cli(site.cache, "purge", "http://internal:8000/b").output
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_purge_reads_a_list_as_people_save_it(make_site, cli, encoding):
+    site = make_site()
+    site.crawl("/a,b")
+    site.crawl("/é")
+    text = f'URL\r\n# from {SHOP}/admin\r\n\r\n "{SHOP}/a,b" \r{SHOP}/é\t\n{SHOP}/é\n{SHOP}/c'
+
+    result = cli(site.cache, "purge", "-", "--json", input=text.encode(encoding))
+
+    assert json.loads(result.output) == {
+        "purged": [f"{SHOP}/a,b", f"{SHOP}/é"],
+        "not_stored": [f"{SHOP}/c"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("/b", "Line 2: '/b' is not an absolute"),
+        (f"{SHOP}/b/*", "invalidate --prefix"),
+        (f"{SHOP}/b\t404", "Line 2: Give one URL on each line"),
+        (f"{SHOP}/b {SHOP}/c", "Line 2: Give one URL on each line"),
+        ("URL,Last crawled", "no other column"),
+        (f"{SHOP}/é", "Save the list as UTF-8"),
+    ],
+)
+def test_a_bad_line_purges_nothing(make_site, cli, line, message):
+    site = make_site()
+    site.crawl("/a")
+
+    result = cli(site.cache, "purge", "-", input=f"{SHOP}/a\n{line}".encode("latin-1"))
+
+    assert message in error_of(result)
+    assert site.crawl("/a").from_storage
+
+
+def test_a_star_is_no_wildcard_but_can_be_escaped(make_site, cli):
+    site = make_site()
+    site.crawl("/a*?q=*")
+
+    assert "invalidate --prefix" in error_of(cli(site.cache, "purge", f"{SHOP}/a*"))
+    assert "Purged" in cli(site.cache, "purge", f"{SHOP}/a%2A?q=%2A").output
+
+
+def test_invalidate_takes_a_prefix_on_every_host(site, cli):
+    pages = [(SHOP, "/hats/red"), ("http://other.example", "/hats"), (SHOP, "/boots/red")]
+    for base, path in pages:
+        site.crawl(path, base=base)
+
+    assert "has a '*'" in error_of(cli(site.cache, "invalidate", "--prefix", "/boots/*"))
+    assert "starts with '/'" in error_of(cli(site.cache, "invalidate", "--prefix", ""))
+    assert "under /hats/" in cli(site.cache, "invalidate", "--prefix", "/hats/").output
+
+    assert [site.crawl(at, base=base).from_storage for base, at in pages] == [False, False, True]
+
+
+def test_a_purge_in_redis_needs_no_database(make_site, cli, redis):
+    assert cli(make_site(redis=redis.url, sync=False).cache, "purge", SHOP).exit_code == 0
+
+
+def test_the_worker_names_the_variables_that_it_lacks(tmp_path):
+    env = {"NEGATIVE_CACHE_ROUTES": "[]", "NEGATIVE_CACHE_DATABASE": str(tmp_path / "db")}
+
+    assert "Set NEGATIVE_CACHE_ORIGIN or" in error_of(run("targets", "run", env=env))
 
 
 @pytest.mark.parametrize("command", [["invalidate"], ["purge", SHOP], ["explain", SHOP]])
@@ -150,6 +216,19 @@ def test_the_cache_is_found_inside_other_middleware(make_site, cli):
 
     assert cli(ProxyFix(make_site().cache), "invalidate").exit_code == 0
     assert "has no negative cache" in error_of(cli(ProxyFix(None), "invalidate"))
+
+
+def test_the_cache_is_found_in_an_asgi_app(make_site, cli):
+    from fastapi import FastAPI
+
+    from negative_cache_wsgi.asgi import NegativeCacheMiddleware
+
+    site, app = make_site(), FastAPI()
+    site.crawl("/a")
+    app.add_middleware(NegativeCacheMiddleware, settings=site.settings)
+
+    assert "Purged" in cli(app, "purge", f"{SHOP}/a").output
+    assert "has no negative cache" in error_of(cli(FastAPI(), "invalidate"))
 
 
 def test_a_factory_needs_its_brackets(make_site, cli):
