@@ -158,9 +158,9 @@ class Runtime:
         if walk and self.settings.sitemaps is not None and self.settings.sitemap_refresh_ms:
             self._walking.start()
 
-    def purge(self, url: str, insist: bool) -> bool:
+    def purge(self, url: str, insist: bool, twins: bool = True) -> bool:
         with self.retrying_drops():
-            return self.records.purge(self.pages.spellings(url), insist)
+            return self.records.purge(self.pages.spellings(url, twins), insist)
 
     @contextlib.contextmanager
     def retrying_drops(self) -> Iterator[None]:
@@ -173,7 +173,7 @@ class Runtime:
 
     def _drop_entries(self, url: str) -> None:
         with contextlib.suppress(StoreError):
-            self.purge(url, insist=False)
+            self.purge(url, insist=False, twins=False)
 
     def tend(self) -> None:
         """Tries failed servers from here, so that no request has to wait for one again."""

@@ -49,6 +49,8 @@ def purge(source: Source, urls: tuple[str, ...], as_json: bool) -> None:
             click.echo(f"{'Purged' if found else 'Nothing was stored for'} {printable(url)}")
     if as_json:
         print_json(outcomes)
+    elif not wanted:
+        click.echo("The list is empty, so nothing was purged.")
     elif not outcomes["purged"]:
         click.echo("Entries are under the host in X-Forwarded-Host, or else the one in Host.")
 

@@ -96,7 +96,7 @@ class Pages:
         altered = respelt or kept != query
         return Page(origin, host, urls.join_query(path, kept), route, altered=altered)
 
-    def spellings(self, url: str) -> list[Page]:
+    def spellings(self, url: str, twins: bool = True) -> list[Page]:
         """The pages as which a server may have stored the one at `url`.
 
         Some servers hide how a path was escaped, and apps serve a page at its twins too.
@@ -110,9 +110,11 @@ class Pages:
             # Sent as it is, a page's own %3F or %25 reads as the sender's.
             resources |= {self._in_path(f"/{page.origin}{p}", query)[0].resource for p in paths}
         resources |= urls.hashbang_spellings(page.resource)
+        if twins:
+            resources = {twin for resource in resources for twin in urls.twins(resource)}
         return [
-            Page(origin, page.host, twin, self.routes.match(unquote(twin.partition("?")[0])))
-            for twin in {twin for resource in resources for twin in urls.twins(resource)}
+            Page(origin, page.host, each, self.routes.match(unquote(each.partition("?")[0])))
+            for each in resources
             for origin in origins_behind_proxies(page)
         ]
 

@@ -114,6 +114,13 @@ def test_a_bad_line_purges_nothing(make_site, cli, line, message):
     assert site.crawl("/a").from_storage
 
 
+def test_a_list_without_a_url_says_so(make_site, cli):
+    cache = make_site().cache
+
+    assert "The list is empty" in cli(cache, "purge", "-", input="").output
+    assert "has no URL" in error_of(cli(cache, "purge", "-", input="hat\nboots\n"))
+
+
 def test_a_star_is_no_wildcard_but_can_be_escaped(make_site, cli):
     site = make_site()
     site.crawl("/a*?q=*")

@@ -40,6 +40,14 @@ def test_a_purge_of_one_twin_drops_them_all(site, twins):
         assert not any(site.crawl(twin).from_storage for twin in twins), purged
 
 
+def test_a_verdict_speaks_of_its_own_url_alone(site):
+    assert is_cached(site, "/hat") and is_cached(site, "/hat/")
+
+    site.targets.record(f"{SHOP}/hat", "indexable")
+
+    assert [site.crawl(path).from_storage for path in ("/hat", "/hat/")] == [False, True]
+
+
 def test_a_prerender_services_twins_are_purged_too(make_site):
     site, send = make_site(page_url="path"), SHAPES["escaped"][1]
     targets = [send(SHOP + twin) for twin in TWINS]
