@@ -90,6 +90,18 @@ def test_an_upgraded_database_goes_on_guarding_and_answering(start):
     assert [site.crawl("/dead").from_storage for _ in range(2)] == [False, True]
 
 
+def test_an_upgraded_database_takes_dead_pages_and_a_sample(start):
+    site = start(dry_run=True)
+    site.lists("/hat")
+    for _ in range(2):
+        site.crawl("/dead")
+    site.cache.close()
+
+    runtime = site.cache.runtime
+    assert [page.url for page in runtime.dead_pages.read().pages] == [f"{SHOP}/dead"]
+    assert list(map(len, runtime.sample.draw().pages)) == [2]
+
+
 def test_an_upgraded_schema_equals_a_new_one(start, old, database, request, tmp_path):
     folder = tmp_path / "new"
     folder.mkdir()

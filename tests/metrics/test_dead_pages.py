@@ -5,13 +5,14 @@ import threading
 import pytest
 
 from negative_cache_wsgi import StoreError
-from negative_cache_wsgi.metrics import dead_pages, page_tallies
+from negative_cache_wsgi.metrics import dead_pages, journal, page_tallies
 from negative_cache_wsgi.metrics.journal import Seen
 from negative_cache_wsgi.metrics.page_tallies import name_of
 from negative_cache_wsgi.request.crawlers import Crawler
 from negative_cache_wsgi.rules.decisions import MISS
 
 from ..database.tables import contents, engine_for
+from ..support.servers import wait_until
 from ..support.site import SHOP
 
 CRAWLER = Crawler("googlebot", False, False, False)
@@ -147,6 +148,15 @@ def test_workers_that_save_and_trim_at_once_lose_nothing(make_site, database, sm
     assert "Could not" not in caplog.text
     stored = sites[0].cache.runtime.dead_pages.read()
     assert stored.everything.counts.requests == 3 * 5 * 80
+
+
+def test_a_running_worker_saves_by_itself(make_site, monkeypatch):
+    monkeypatch.setattr(journal, "_SAVE_EVERY_S", 0)
+    site = make_site()
+
+    site.crawl("/hat")
+
+    wait_until(lambda: site.cache.runtime.dead_pages.read().pages)
 
 
 @pytest.mark.parametrize("enabled", [True, False])
