@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 
 from django.apps import apps
 from django.conf import settings
-from django.core import wsgi
+from django.core import asgi, wsgi
 from django.db import transaction
 from django.db.models.signals import post_save
 from django.http.request import validate_host
 
+from .asgi import NegativeCacheMiddleware
 from .cache import Cache
 from .errors import SettingsError
 from .middleware import NegativeCache
@@ -36,6 +37,14 @@ def get_wsgi_application() -> NegativeCache:
     if not isinstance(cache, NegativeCache):
         return NegativeCache(app, _given(), home=_home())
     cache.app = app
+    return cache
+
+
+def get_asgi_application() -> NegativeCacheMiddleware:
+    """Django's ASGI application, wrapped with the settings in `settings.NEGATIVE_CACHE`."""
+    app, given = asgi.get_asgi_application(), _given()
+    cache = NegativeCacheMiddleware(app, given, home=_home())
+    _caches[id(given)] = given, cache
     return cache
 
 

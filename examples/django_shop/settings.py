@@ -4,7 +4,7 @@ from pathlib import Path
 
 BASE_DIR = Path(__file__).resolve().parent
 SECRET_KEY = secrets.token_hex()  # this shop signs nothing
-ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "shop.example"]
 ROOT_URLCONF = "urls"
 MIDDLEWARE = ["django.middleware.common.CommonMiddleware"]
 

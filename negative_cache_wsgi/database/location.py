@@ -34,7 +34,10 @@ def read_location(text: str) -> URL | Path:
     elif text != ":memory:" and _NOT_A_PATH.search(os.path.splitdrive(text)[1]):
         raise _mistyped()
     if text == ":memory:":
-        raise settings_error("'database' must be a file: workers cannot share one in memory.")
+        raise settings_error(
+            "'database' must be a file: workers cannot share one in memory. "
+            "For tests, use negative_cache_wsgi.testing.empty_cache()."
+        )
     return Path(text).expanduser()
 
 
