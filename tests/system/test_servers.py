@@ -1,8 +1,11 @@
 """The cache's whole life under each production server."""
 
 import os
+from contextlib import closing
 
 import pytest
+
+from negative_cache_wsgi import NegativeCache
 
 from ..support.servers import wait_until
 from ..support.site import BROWSER, SHOP, Clock, urlset
@@ -66,6 +69,9 @@ def test_a_life_under(name, store, tmp_path):
             wait_for("guarded-listed")
 
             (tmp_path / "returns").touch()
+            # This waits for the workers' walk. A jump of the clock in it would put off the next.
+            with closing(NegativeCache(None, settings, clock=clock)) as operator:
+                operator.sync_sitemaps()
             advance(hours=2)
             wait_for_a_hit("/once-the-listing-is-refreshed")
             assert server.request("/returns").from_storage
