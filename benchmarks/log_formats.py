@@ -1,6 +1,6 @@
 """Times `replay` on the same simulated requests in each kind of log.
 
-python -m benchmarks.log_formats [LINES]
+python -m benchmarks.log_formats [LINES [CRAWLERS_PERCENT]]
 """
 
 import bz2
@@ -97,12 +97,12 @@ def files(requests):
             yield from ((f"combined, {kind}", pack(data)) for kind, pack in COMPRESSIONS.items())
 
 
-def main(lines=100_000):
+def main(lines=100_000, crawlers_percent=30):
     site = site_settings(None, (), (), False, False)
     savings = set()
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "access.log")
-        write_log(log, lines)
+        write_log(log, lines, crawlers_percent / 100)
         for name, data in files(list(requests_in(log))):
             log.write_bytes(data)
             given = [OWN_FORMAT] if name == "--log-format" else []

@@ -44,10 +44,7 @@ def recommend(
         reason = f"Pages come back too often for these windows. {bar.TO_LOWER_THE_RISK}"
         return None, Conclusion("too-risky", "No window is recommended.", reason, _RULE)
     enough = _NEARLY * max(policy.saved for policy in passing)
-    best = min(
-        (policy for policy in passing if policy.saved >= enough),
-        key=lambda it: (it.wrong, it.fresh_ms, it.longest_ms, it.fresh_growth, -it.life_ms),
-    )
+    best = min((policy for policy in passing if policy.saved >= enough), key=Policy.caution)
     reason = (
         f"It would have saved {count(best.saved, 'origin request')} and given "
         f"{count(best.wrong, 'wrong answer')}. Confirm that in a dry run, with these settings."

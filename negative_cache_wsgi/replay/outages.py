@@ -6,9 +6,10 @@ crawl, where an armed cache's does not see those that were answered from storage
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from ..rules import history
-from ..rules.breaker import after_alive, after_fall, is_open
+from ..rules.breaker import after_alive, after_fall, is_in_outage, is_open
 from ..rules.entry import Breaker, Epoch, Record
 from .asks import Ask
 
@@ -51,6 +52,12 @@ class Outages:
             # An outage that only lasts longer or ends was open all the same until now.
             self._epochs[-1] = Epoch(b"", breaker=breaker)
         self.last = breaker
+
+    def periods(self, asks: list[Ask]) -> Iterable[tuple[tuple[Epoch, bool], Iterable[Ask]]]:
+        """Groups requests by their epoch, and by whether they turn out to be in an outage."""
+        if not self.last.outages:
+            return [((self._epochs[0], False), asks)]
+        return groupby(asks, lambda ask: (self.epoch_at(ask.at), is_in_outage(self.last, ask.at)))
 
     def epoch_at(self, now: int) -> Epoch:
         return self._epochs[bisect_right(self._times, now) - 1]

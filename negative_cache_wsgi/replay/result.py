@@ -1,6 +1,7 @@
 """What a replay found. A Result is `replay --json`."""
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ..report.conclusion import Conclusion
 from ..report.curve import Curve
@@ -22,6 +23,14 @@ class Policy(Struct):
     @classmethod
     def of(cls, it: Settings, saved: int, wrong: int) -> "Policy":
         return cls(it.fresh_ms, it.max_fresh_ms, it.fresh_growth, it.life_ms, saved, wrong)
+
+    def is_of(self, it: Settings) -> bool:
+        own = Policy.of(it, self.saved, self.wrong)
+        return self == (own if it.max_fresh_ms else replace(own, fresh_growth=0.0))
+
+    def caution(self) -> tuple[float, ...]:
+        """Sorts the fewest wrong answers first, then the shortest windows, with a stale one."""
+        return self.wrong, self.fresh_ms, self.longest_ms, self.fresh_growth, -self.life_ms
 
     @property
     def longest_ms(self) -> int:
@@ -50,6 +59,7 @@ class Result(Struct, kw_only=True):
     repeats: int
     file_requests: int
     policies: list[Policy]
+    current: Policy | None  # the site's own window, if it was tried
     recommended: Policy | None
     conclusion: Conclusion = field(name="verdict")
     crawlers: list[CrawlerHabits]

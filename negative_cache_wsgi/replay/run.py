@@ -77,11 +77,10 @@ class _Run:
     def play(self, url: str, asks: Iterable[Ask], guarded: bool) -> None:
         habits, sweep = self._habits, self._sweep
         habits.turn_page()
-        sweep.turn_page()
-        for some in in_batches(asks):
+        for some, ends_page in in_batches(asks):
             habits.watch(some)
             if not guarded:
-                sweep.play(some)
+                sweep.play(some, ends_page)
         if habits.dead_requests:
             self._dead.add(url, habits.dead_requests)
         if habits.returns:
@@ -106,6 +105,7 @@ class _Run:
             repeats=self._habits.repeats,
             file_requests=file_requests,
             policies=policies,
+            current=next((each for each in policies if each.is_of(self._site)), None),
             recommended=recommended,
             conclusion=conclusion,
             crawlers=[

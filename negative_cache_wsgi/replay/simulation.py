@@ -6,22 +6,19 @@ It takes the steps of the engine's lookup, settling and doubts, with one record 
 from msgspec.structs import replace
 
 from ..request.crawlers import Crawler
-from ..request.page import Page
-from ..request.routes import NO_ROUTE
 from ..rules import effects, history
 from ..rules.clients import is_sighting, is_write
 from ..rules.decisions import FRESH, MISS, STALE, Decision, decide, stands_in
-from ..rules.entry import Entry, Epoch, Record, Sight
+from ..rules.entry import Entry, Epoch, Record
 from ..rules.windows import keep_record_s, recheck_method
 from ..settings import Settings
 from .asks import Ask
+from .coasting import PAGE, SIGHT
 
-# Re-checks see what crawlers see, and the page matters only to invalidations.
-SIGHT, PAGE = Sight(), Page("", "", "/", NO_ROUTE)
 _BLANK = Record(b"")
 
 
-def variant_of(crawler: Crawler, carrier: str, altered: bool) -> bytes:
+def _variant_of(crawler: Crawler, carrier: str, altered: bool) -> bytes:
     return b"%d%d%b" % (crawler.mobile, altered, carrier.encode())
 
 
@@ -29,17 +26,22 @@ class Simulation:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.saved = self.wrong = 0
-        self.turn_page()
-
-    def turn_page(self) -> None:
         self.record: Record | None = None
         self.written_at = 0
+        with_entry = Record(b"", [Entry(404, b"", 0, 0, 0)])
+        longest_ms = settings.max_fresh_ms or settings.fresh_ms
+        # While a dead page is asked for more often than this, the store keeps its record.
+        self.safe_gap_ms = 1000 * keep_record_s(settings, with_entry) - longest_ms
 
     def play(self, ask: Ask, epoch: Epoch) -> None:
         """The status is what the origin says, whether to the crawler or to a re-check."""
-        settings, crawler, now, method = self.settings, ask.crawler, ask.at, ask.method
-        if self.record and now - self.written_at >= 1000 * keep_record_s(settings, self.record):
+        record = self.record
+        if record and ask.at - self.written_at >= 1000 * keep_record_s(self.settings, record):
             self.record = None
+        self.play_on_kept_record(ask, epoch)
+
+    def play_on_kept_record(self, ask: Ask, epoch: Epoch) -> None:
+        settings, crawler, now, method = self.settings, ask.crawler, ask.at, ask.method
         if crawler is None:
             if history.is_found(ask.status) and is_sighting(method):
                 self._doubt(is_write(method), now)
@@ -70,9 +72,17 @@ class Simulation:
                 self._write(history.fallen(record, False, now), now)
             if effect == "store":
                 new = effects.stored(settings, entry, ask.status, epoch, crawler.name, by, now)
-                new.variant = variant_of(crawler, ask.carrier, ask.altered)
+                new.variant = _variant_of(crawler, ask.carrier, ask.altered)
                 others = [each for each in record.entries if each is not entry]
                 self._write(history.with_entry(self.record or record, new, others), now)
+
+    def entry_for(self, ask: Ask, altered: bool = False) -> Entry | None:
+        if self.record and ask.crawler:
+            variant = _variant_of(ask.crawler, ask.carrier, altered)
+            for entry in self.record.entries:
+                if entry.variant == variant:
+                    return entry
+        return None
 
     def _look_up(self, ask: Ask, crawler: Crawler, epoch: Epoch) -> tuple[Entry | None, Decision]:
         if ask.altered:
@@ -84,12 +94,10 @@ class Simulation:
     def _decide(
         self, ask: Ask, crawler: Crawler, altered: bool, epoch: Epoch
     ) -> tuple[Entry | None, Decision]:
-        record, variant = self.record or _BLANK, variant_of(crawler, ask.carrier, altered)
-        for entry in record.entries:
-            if entry.variant == variant:
-                settings = self.settings
-                return entry, decide(settings, record, entry, epoch, "clear", crawler, PAGE, ask.at)
-        return None, MISS
+        entry, record = self.entry_for(ask, altered), self.record
+        if entry is None or record is None:
+            return None, MISS
+        return entry, decide(self.settings, record, entry, epoch, "clear", crawler, PAGE, ask.at)
 
     def _doubt(self, by_write: bool, now: int) -> None:
         if self.record:
@@ -97,4 +105,4 @@ class Simulation:
 
     def _write(self, record: Record | None, now: int) -> None:
         if record:
-            self.record, self.written_at = record, now
+            self.record, self.written_at = record, max(now, self.written_at)

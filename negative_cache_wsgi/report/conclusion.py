@@ -34,7 +34,7 @@ class Conclusion(Struct):
         """The settings, by where they are to go."""
         values = {name: json.dumps(value) for name, value in self.settings.items()}
         forms = {
-            "In Python": " ".join(f'"{name}": {value},' for name, value in values.items()),
+            "In Python": "\n".join(f'"{name}": {value},' for name, value in values.items()),
             "In TOML": "\n".join(f"{name} = {value}" for name, value in values.items()),
         }
         return forms if values else {}
@@ -50,6 +50,11 @@ def lacking_evidence(span_ms: int, saved: int) -> str | None:
     if saved < MIN_SAVED:
         return f"The saving is {saved:,}, under the {MIN_SAVED} requests needed to judge the risk."
     return None
+
+
+def risk(saved: int, wrong: int) -> float:
+    """As a share of the most that passes."""
+    return wrong * SAVED_PER_WRONG / max(1, saved)
 
 
 def is_too_risky(saved: int, wrong: int) -> bool:

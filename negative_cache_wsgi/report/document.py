@@ -38,11 +38,28 @@ class Plot(NamedTuple):
     max_fresh_ms: int | None
 
 
+class Dot(NamedTuple):
+    name: str
+    saved: int
+    wrong: int
+    label: str = ""  # written beside it
+
+
+class Scatter(NamedTuple):
+    """Windows, by their saving and their risk."""
+
+    dots: Sequence[Dot]
+    chosen: Dot | None
+    dead_requests: int
+    repeats: int
+
+
 class Section(NamedTuple):
     heading: str
     text: str
     table: Table | None = None
     plot: Plot | None = None
+    scatter: Scatter | None = None
 
 
 class Document(NamedTuple):

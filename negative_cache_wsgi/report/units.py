@@ -2,8 +2,9 @@
 
 from datetime import datetime, timezone
 
-from ..settings import MINUTE_MS
 from ..settings.durations import UNITS
+
+_DAY_S = 86_400
 
 
 def duration(ms: int) -> str:
@@ -15,18 +16,20 @@ def duration(ms: int) -> str:
 def window(fresh_ms: int, max_fresh_ms: int | None, growth: float | None = None) -> str:
     if max_fresh_ms is None:
         return duration(fresh_ms)
-    rate = "" if growth is None else f" by {duration(round(growth * 24 * 60) * MINUTE_MS)} a day"
+    rate = "" if growth is None else f" by {duration(round(growth * _DAY_S) * 1000)} a day"
     return f"{duration(fresh_ms)} growing{rate} to {duration(max_fresh_ms)}"
 
 
-def percent(part: int, whole: int) -> str:
+def percent(part: int, whole: int, places: int = 1) -> str:
     """Never rounds some down to none, or most up to all."""
     if not whole:
         return "-"
-    text = f"{part / whole:.1%}"
-    if part not in (0, whole):
-        return {"0.0%": "<0.1%", "100.0%": ">99.9%"}.get(text, text)
-    return text
+    share, least = part / whole, 10.0 ** -(places + 2)
+    if 0 < share < least / 2:
+        return f"<{least:.{places}%}"
+    if 1 - least / 2 <= share < 1:
+        return f">{1 - least:.{places}%}"
+    return f"{share:.{places}%}"
 
 
 def count(number: int, noun: str) -> str:
