@@ -12,6 +12,7 @@ from ..report.units import count
 from ..request.crawlers import Crawler
 from ..settings import Settings
 from .asks import Ask
+from .habits import Habits
 from .result import Policy
 from .sweep import find_window
 
@@ -26,6 +27,7 @@ class Estimate(Struct, kw_only=True):
     sampled_pages: int
     # From here on, counts are scaled up to all pages.
     dead_requests: int
+    repeats: int
     policies: list[Policy]
     current: Policy | None
     recommended: Policy | None
@@ -36,11 +38,15 @@ def estimate(
     site: Settings, sample: "Drawn", progress: Callable[[str], None] = lambda text: None
 ) -> Estimate:
     """Windows are judged before they are scaled: scaling adds no evidence."""
+    habits = Habits(site.statuses)
 
     def pages() -> Iterator[list[Ask]]:
         for number, page in enumerate(sample.pages):
             progress(f"Replayed {number:,} of {len(sample.pages):,} sampled pages")
-            yield list(map(_ask, page))
+            asks = list(map(_ask, page))
+            habits.turn_page()
+            habits.watch(asks)
+            yield asks
 
     def scaled(policy: Policy) -> Policy:
         saved, wrong = (round(number / sample.share) for number in (policy.saved, policy.wrong))
@@ -55,6 +61,7 @@ def estimate(
         sampled_share=sample.share,
         sampled_pages=len(sample.pages),
         dead_requests=round(dead / sample.share),
+        repeats=round(habits.repeats / sample.share),
         policies=list(map(scaled, policies)),
         current=next((scaled(each) for each in policies if _is_set(site, each)), None),
         recommended=recommended,
