@@ -52,9 +52,10 @@ def estimate(
         saved, wrong = (round(number / sample.share) for number in (policy.saved, policy.wrong))
         return replace(policy, saved=saved, wrong=wrong)
 
-    policies, best, conclusion = find_window(site, pages(), sample.last_ms - sample.first_ms)
+    found, best, conclusion = find_window(site, pages(), sample.last_ms - sample.first_ms)
     dead = sum(row.status in site.statuses for page in sample.pages for row in page)
-    recommended = best and scaled(best)
+    policies = list(map(scaled, found))
+    recommended = policies[found.index(best)] if best else None
     return Estimate(
         first_ms=sample.first_ms,
         last_ms=sample.last_ms,
@@ -62,8 +63,8 @@ def estimate(
         sampled_pages=len(sample.pages),
         dead_requests=round(dead / sample.share),
         repeats=round(habits.repeats / sample.share),
-        policies=list(map(scaled, policies)),
-        current=next((scaled(each) for each in policies if _is_set(site, each)), None),
+        policies=policies,
+        current=next((each for each in policies if each.is_of(site)), None),
         recommended=recommended,
         conclusion=replace(conclusion, reason=_reason(conclusion, recommended, sample.share)),
     )
@@ -72,11 +73,6 @@ def estimate(
 def _ask(row: "Request") -> Ask:
     crawler = Crawler(row.crawler, row.mobile, row.is_excluded, False) if row.crawler else None
     return Ask(row.at, row.status, row.method, crawler, str(row.carrier_key), row.altered)
-
-
-def _is_set(site: Settings, policy: Policy) -> bool:
-    names = ("fresh_ms", "max_fresh_ms", "life_ms", *["fresh_growth"] * bool(site.max_fresh_ms))
-    return all(getattr(site, name) == getattr(policy, name) for name in names)
 
 
 def _reason(conclusion: Conclusion, best: Policy | None, share: float) -> str:

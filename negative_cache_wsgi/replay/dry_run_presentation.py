@@ -1,13 +1,13 @@
 """Words the estimate that a dry run's sample gives of other windows."""
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ..report.conclusion import Conclusion
-from ..report.document import Bar, Section, Table
-from ..report.units import count, duration, percent, period
-from .advice import is_allowed, passes
+from ..report.document import Section
+from ..report.units import count, period
 from .dry_run import Estimate
-from .result import Policy
+from .presentation import present
+from .result import Policy, Result
 
 
 def with_advice(conclusion: Conclusion, estimate: Estimate) -> Conclusion:
@@ -29,37 +29,33 @@ def windows_section(estimate: Estimate) -> Section:
         if share == 1
         else f"a sample of {pages}, 1 in {1 / share:,.1f}, with the counts scaled up"
     )
-    shown, advice = _worth_showing(estimate), estimate.conclusion
-    most_saved = max(1, estimate.dead_requests, *(policy.saved for policy in shown))
-    most_wrong = max(1, *(policy.wrong for policy in shown))
-    rows: list[list[str | Bar]] = [
-        [
-            policy.name + " (current)" * (policy == estimate.current),
-            duration(policy.life_ms),
-            f"{policy.saved:,}",
-            Bar(percent(policy.saved, estimate.dead_requests), policy.saved / most_saved),
-            Bar(f"{policy.wrong:,}", policy.wrong / most_wrong, is_risk=True),
-        ]
-        for policy in shown
-    ]
-    chosen = shown.index(estimate.recommended) if estimate.recommended else None
-    return Section(
-        "Which window",
+    advice, section = estimate.conclusion, present(_as_result(estimate)).sections[0]
+    text = (
         f"{advice.headline} {advice.reason} This replays {source}, from "
-        f"{period(estimate.first_ms, estimate.last_ms)}. It assumes that the dead responses can be "
-        "stored: see the refusals.",
-        Table(["Fresh window", "Life", "Saved", "Of dead requests", "Wrong"], rows, chosen=chosen),
+        f"{period(estimate.first_ms, estimate.last_ms)}, and assumes that their responses can be "
+        f"stored. {section.text}"
     )
+    return section._replace(heading="Which window", text=text)
 
 
 def _is_as_good(current: Policy | None, best: Policy) -> bool:
     return current is not None and current.saved >= best.saved and current.wrong <= best.wrong
 
 
-def _worth_showing(estimate: Estimate) -> list[Policy]:
-    """The current window, the recommended one, and the best of each length."""
-    span_ms = estimate.last_ms - estimate.first_ms
-    allowed = (policy for policy in estimate.policies if is_allowed(policy, span_ms))
-    best_last = sorted(allowed, key=lambda policy: (passes(policy), policy.saved, -policy.wrong))
-    shown = [*{it.longest_ms: it for it in best_last}.values(), estimate.current]
-    return [it for it in estimate.policies if it in shown or it == estimate.recommended]
+def _as_result(estimate: Estimate) -> Result:
+    """A replay's result with its windows alone, so that both commands show them alike."""
+    shared = {name: it for name, it in asdict(estimate).items() if name in Result.__struct_fields__}
+    return Result(
+        **shared,
+        lines=0,
+        unreadable=0,
+        first_unreadable=None,
+        dead_urls=estimate.sampled_pages,
+        returned_urls=0,
+        file_requests=0,
+        crawlers=[],
+        most_asked={},
+        most_returned={},
+        most_asked_files={},
+        notes=[],
+    )
