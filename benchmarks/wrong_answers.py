@@ -40,6 +40,7 @@ def saying(name, value):
 CASES = {
     "nothing goes wrong": Case(),
     "dead pages come back, unseen": Case(returning()),
+    "the same, with life_ms of an hour": Case(returning(), settings={"life_ms": "1h"}),
     "1. the app refuses one crawler": Case(
         refusing(lambda visit: visit.agent == AHREFS), clients=(*CRAWLERS, (0.2, AHREFS, {}))
     ),
@@ -129,8 +130,8 @@ def no_bad_deploys():
     statuses = {
         "nothing goes wrong": usual_status,
         "5% of listed URLs are dead": refusing(lambda visit: visit.path in stale),
-        "a tenth is deleted, and stays listed": refusing(
-            lambda visit: visit.at > 0 and visit.path.startswith("/section-3/")
+        "half is deleted, and stays listed": refusing(
+            lambda visit: visit.at > 0 and visit.path < "/section-5/"
         ),
     }
     return {
