@@ -2,12 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import accumulate
 
 from ..report.curve import Curve
 from ..report.units import count, duration
-from ..rules.breaker import is_in_outage
 from ..settings import Settings
 from .advice import is_cut_short, recommend
 from .asks import Ask
@@ -56,12 +54,11 @@ def _outages(
 ) -> Outages:
     for url, asks in traffic.by_page(only_once_alive=not site.sitemaps):
         spool.add_signs(signs_of(asks, site.statuses, is_listed(url)))
-    # Pages that never died can only shorten an outage, so they are read only for its time.
+    # Pages that never died can only speak against an outage, so they are read only if there is one.
     at_worst = Outages(spool.signs())
     if not at_worst.last.outages:
         return at_worst
-    alive = traffic.other_live_crawls(partial(is_in_outage, at_worst.last))
-    spool.add_signs((at, False, 0) for at in alive)
+    spool.add_signs((at, False, 0) for at in traffic.other_live_crawls())
     return Outages(spool.signs())
 
 

@@ -24,18 +24,16 @@ class Findings(NamedTuple):
     conclusion: Conclusion
 
 
-def find_window(
-    site: Settings, pages: Iterable[Iterable[Ask]], span_ms: int, weight: float = 1
-) -> Findings:
+def find_window(site: Settings, pages: Iterable[Iterable[Ask]], span_ms: int) -> Findings:
     """Tries the usual windows on each page's requests, which are in order of time.
 
-    `span_ms` is how long the site was watched. In a sample, each page stands for `weight` pages.
+    `span_ms` is how long the site was watched.
     """
     sweep = Sweep(windows_to_try(site, span_ms, Choices()))
     for asks in pages:
         for some, ends_page in in_batches(asks):
             sweep.play(some, ends_page)
-    policies = sweep.policies(weight)
+    policies = sweep.policies()
     return Findings(policies, *recommend(site, policies, span_ms))
 
 
@@ -75,11 +73,8 @@ class Sweep:
         if ends_page:
             self._scout.record, self._scout.written_at, self._together = None, 0, True
 
-    def policies(self, weight: float = 1) -> list[Policy]:
-        return [
-            Policy.of(each.settings, round(each.saved * weight), round(each.wrong * weight))
-            for each in self._simulations
-        ]
+    def policies(self) -> list[Policy]:
+        return [Policy.of(each.settings, each.saved, each.wrong) for each in self._simulations]
 
     def _scout_ahead(self, stretch: Stretch) -> Stretch:
         """Gives what is left of the stretch once there is an entry."""

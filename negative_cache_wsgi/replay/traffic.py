@@ -5,7 +5,7 @@ just holds the lines and marks dead paths, and `sift` does that work for the lin
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
@@ -96,14 +96,14 @@ class Traffic:
                 asks = without_detours(asks, self._statuses)
             yield url, asks
 
-    def other_live_crawls(self, matters: Callable[[int], bool]) -> Iterator[int]:
+    def other_live_crawls(self) -> Iterator[int]:
         """When a crawler got a page on a cached route that `by_page` leaves out."""
         marks, kinds = self._marks, self._kinds
         for lines in self._spool.held():
             for line in lines:
                 if is_live(line.status) and line.method == "GET" and line.anonymous:
                     kind = self._number_of(line.status, "GET", line.agent[:MAX_AGENT_LENGTH])
-                    if kinds[kind][2] and matters(line.at):
+                    if kinds[kind][2]:
                         path = path_of(line.target)
                         if not marks[hash(path) % _MARKS] and self._places.is_cached(path):
                             yield line.at

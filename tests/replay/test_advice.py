@@ -58,14 +58,13 @@ def test_every_window_of_the_sweep_loads_as_settings(choices, span_ms):
         assert load_settings(given).life_ms == window.life_ms
 
 
-def test_a_sample_stands_for_its_weight():
-    pages = [[Ask(START_MS + day * DAY_MS, 404, "GET", GOOGLE) for day in range(0, 200, 5)]]
+def test_a_window_is_found_from_requests_that_come_from_no_log():
+    page = [Ask(START_MS + day * DAY_MS, 404, "GET", GOOGLE) for day in range(0, 200, 5)]
 
-    alone, weighted = (find_window(SITE, pages, 200 * DAY_MS, weight) for weight in (1, 10))
+    one, ten = (find_window(SITE, [page] * pages, 200 * DAY_MS) for pages in (1, 10))
 
-    assert alone.recommended is None
-    assert [10 * each.saved for each in alone.policies] == [x.saved for x in weighted.policies]
-    assert weighted.recommended.max_fresh_ms >= 30 * DAY_MS
+    assert one.recommended is None
+    assert ten.recommended.max_fresh_ms >= 30 * DAY_MS
 
 
 def asked_every(minutes, times, tmp_path):

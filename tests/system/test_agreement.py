@@ -210,6 +210,10 @@ STORIES = {
         + deploy(8, 404),
         (8, 0),
     ),
+    "pages that come back prove an outage in hindsight": (
+        [*deploy(3, 200), *deploy(3, 404), Step(6 * HOUR_MS), *deploy(3, 200), Step(1, 200)],
+        (0, 0),
+    ),
     "listed pages fall too": (
         [Step(0), *deploy(4, 200), *deploy(4, 404), Step(1, target="/listed"), Step(1)],
         (0, 0),
