@@ -25,7 +25,9 @@ class Probes:
     ) -> None:
         self._settings, self._asker, self._nodes = settings, asker, nodes
         self._metrics, self._now = metrics, now
-        self.relied_on: set[Route] = set()  # where a HEAD or a re-check has confirmed an entry
+        # Where a HEAD or a re-check has confirmed an entry since the last probe. On a site that is
+        # crawled slowly, a probe in every hour would cost more renders than the cache saves.
+        self.relied_on: set[Route] = set()
         self._probed_at: dict[Route, int] = {}
         self._faults = FaultLog()
 
@@ -37,6 +39,7 @@ class Probes:
             return
         if self._asker.take_place(request):
             self._probed_at[route] = now
+            self.relied_on.discard(route)
             text = as_text(request)
             try:
                 self._asker.threads.run(lambda: self._run(text, route))
@@ -59,6 +62,8 @@ class Probes:
         except Exception as error:
             self._faults.report("probe a page", error)
         finally:
+            if found == "probe-error":
+                self.relied_on.add(route)
             self._metrics.count(CACHE, found)
             self._asker.leave_place()
 

@@ -65,8 +65,9 @@ def test_a_route_is_probed_once_an_hour_and_only_once_rechecks_are_relied_on(mak
     site.clock.advance(hours=2)
     assert "probe-ok" not in site.outcomes
 
-    site.crawl("/hat")
-    for _ in range(12):
+    for step in range(36):
+        if step in (0, 6):
+            site.crawl("/hat")
         site.crawl("/home")
         site.clock.advance(minutes=10)
 
