@@ -1,7 +1,8 @@
 """Opens the database when it is first needed, and hands out connections."""
 
+import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -12,9 +13,12 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     QueuePool,
+    Table,
     create_engine,
+    func,
     literal_column,
     select,
+    true,
 )
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
@@ -97,6 +101,25 @@ class Database:
         compiled = statement.compile(dialect=dialect)
         assert tuple(compiled.positiontup) == parameters, compiled.positiontup  # type: ignore[attr-defined]
         return str(compiled).replace("?", self.backend.placeholder)
+
+    def insert_all(
+        self,
+        connection: Connection,
+        table: Table,
+        rows: Sequence[Mapping[str, Any]],
+        on_conflict: Callable[[Any], Any] = lambda insert: insert,
+    ) -> None:
+        """`on_conflict` adds its clause to the INSERT. All rows have the same columns."""
+        insert = self.backend.insert(table)
+        if self.backend.path is None:
+            connection.execute(on_conflict(insert), rows)
+            return
+        # One statement: executemany would win back the GIL for each row, with the file locked.
+        names = list(rows[0])
+        listed = json.dumps([[row[name] for name in names] for row in rows])
+        each = func.json_each(listed).table_valued("value").c.value
+        values = select(*(func.json_extract(each, f"$[{n}]") for n in range(len(names))))
+        connection.execute(on_conflict(insert.from_select(names, values.where(true()))))
 
     def try_out(self) -> str:
         sites = schema.sites

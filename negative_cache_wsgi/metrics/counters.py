@@ -4,7 +4,7 @@ import threading
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import delete, func, select
 
@@ -51,15 +51,10 @@ class Counters:
             {"site": site, "hour": now - now % HOUR_MS, "name": name, "value": value}
             for name, value in sorted(unsaved.items())
         ]
-        insert = self._database.backend.insert(counters)
-        adding = insert.on_conflict_do_update(
-            index_elements=["site", "hour", "name"],
-            set_={"value": counters.c.value + insert.excluded.value},
-        )
         expired = counters.c.hour < now - self._retention_ms - HOUR_MS
         try:
             with self._database.write() as connection:
-                connection.execute(adding, rows)
+                self._database.insert_all(connection, counters, rows, _adding)
                 connection.execute(delete(counters).where(counters.c.site == site, expired))
         except StoreError:
             with self._lock:
@@ -78,3 +73,10 @@ class Counters:
                 else:
                     totals.counts[name] = int(value)
         return totals
+
+
+def _adding(insert: Any) -> Any:
+    return insert.on_conflict_do_update(
+        index_elements=["site", "hour", "name"],
+        set_={"value": counters.c.value + insert.excluded.value},
+    )

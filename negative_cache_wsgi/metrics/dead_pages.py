@@ -95,8 +95,8 @@ class DeadPages:
         pages, days = self._rows(keyed, _FACTS), self._rows(counted, ("day", *_COUNTS))
         with taking_turns(self._database) as connection:
             if pages:
-                connection.execute(self._merging_pages(), pages)
-            connection.execute(self._adding_days(), days)
+                self._database.insert_all(connection, dead_pages, pages, self._merging_pages)
+            self._database.insert_all(connection, page_days, days, self._adding_days)
         self._trims.wrote(len(days))
 
     def trim_if_due(self) -> None:
@@ -163,9 +163,8 @@ class DeadPages:
             for key, tally in keyed
         ]
 
-    def _merging_pages(self) -> Any:
+    def _merging_pages(self, insert: Any) -> Any:
         """Workers save in any order."""
-        insert = self._database.backend.insert(dead_pages)
         old, new = dead_pages.c, insert.excluded
         is_later = new.seen_at >= old.seen_at
         is_first = (old.answered_at == 0) | new.answered_at.between(1, old.answered_at)
@@ -180,8 +179,7 @@ class DeadPages:
             },
         )
 
-    def _adding_days(self) -> Any:
-        insert = self._database.backend.insert(page_days)
+    def _adding_days(self, insert: Any) -> Any:
         return insert.on_conflict_do_update(
             index_elements=["site", "page_key", "day"],
             set_={name: page_days.c[name] + insert.excluded[name] for name in _COUNTS},

@@ -97,7 +97,7 @@ class Sample:
             with taking_turns(self._database) as connection:
                 self._last_key = self._stored_last_key(connection)
                 if sampled := [row for row in rows if row["page_key"] <= self._last_key]:
-                    connection.execute(sampled_requests.insert(), sampled)
+                    self._database.insert_all(connection, sampled_requests, sampled)
             self._trims.wrote(len(sampled))
             for _ in rows:
                 self._unsaved.popleft()
@@ -105,9 +105,7 @@ class Sample:
             self._trim(now)
             self._trims.done(now)
 
-    def draw(
-        self,
-    ) -> Drawn | None:
+    def draw(self) -> Drawn | None:
         """None if it has no dead page."""
         with self._database.read() as connection:
             rows = self._in_order(connection, _COLUMNS)

@@ -123,14 +123,15 @@ class Sightings:
             )
             taken = {tuple(row) for row in rows}
         new = [
-            dict(zip(TARGET_COLUMNS, keys, strict=True))
+            dict(zip(TARGET_COLUMNS, keys, strict=True), site=site, due_at=self._now())
             for keys in sorted(found)
             if keys[:2] not in taken
         ]
         if new:
-            adding = self._database.backend.insert(targets).values(site=site, due_at=self._now())
             with self._database.write() as connection:
-                connection.execute(adding.on_conflict_do_nothing(), new)
+                self._database.insert_all(
+                    connection, targets, new, lambda insert: insert.on_conflict_do_nothing()
+                )
 
 
 def _gone_targets(connection: Connection, path_keys: list[int]) -> list[Any]:

@@ -8,6 +8,7 @@ import sqlite3
 import threading
 
 from pymemcache.client.base import Client
+from redis import Redis
 
 from negative_cache_wsgi.database import schema
 
@@ -123,3 +124,9 @@ class MemcachedFaults(ServerFaults):
     def __init__(self, path, memcached):
         client = Client(memcached.address, default_noreply=False)
         super().__init__(path, memcached, client, lambda address: {"memcached": [address]})
+
+
+class RedisFaults(ServerFaults):
+    def __init__(self, path, redis):
+        client = Redis.from_url(redis.url, protocol=2)
+        super().__init__(path, redis, client, lambda address: {"redis": f"redis://{address}"})

@@ -18,7 +18,7 @@ from hypothesis.stateful import (
 from negative_cache_wsgi.errors import StoreError
 
 from ..support.model import CHECK_TIMEOUT_S, FRESH_S, WORDS, Call
-from ..support.model_faults import MemcachedFaults, Relay, SQLiteFaults
+from ..support.model_faults import MemcachedFaults, RedisFaults, Relay, SQLiteFaults
 from ..support.model_fleet import ARMED, DRY, NEXT_RELEASE, Fleet
 from ..support.servers import wait_until
 from ..support.site import BINGBOT, BROWSER, GOOGLEBOT, GOOGLEBOT_MOBILE, SHOP
@@ -423,13 +423,14 @@ class Crawling(RuleBasedStateMachine):
             self.fleet.release(call, headers_only=False)
 
 
-@pytest.fixture(params=["sqlite", "memcached"])
+@pytest.fixture(params=["sqlite", "memcached", "redis"])
 def fleet(request, make_site, tmp_path):
     path = tmp_path / "cache.sqlite3"
     if request.param == "sqlite":
         faults = SQLiteFaults(path)
     else:
-        faults = MemcachedFaults(path, request.getfixturevalue("memcached"))
+        kind = MemcachedFaults if request.param == "memcached" else RedisFaults
+        faults = kind(path, request.getfixturevalue(request.param))
     with contextlib.closing(faults):
         yield Fleet(make_site, faults)
 
