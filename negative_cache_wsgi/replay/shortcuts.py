@@ -2,23 +2,17 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ..rules.entry import Epoch
 from ..rules.history import is_live
+from ..rules.windows import windows
 from .asks import Ask
-from .coasting import can_coast, coast
 from .simulation import Simulation
 from .stretches import Stretch
 
-
-class _Lane(NamedTuple):
-    """The requests of a "dead" stretch that share an entry."""
-
-    asks: list[Ask]
-    crawls: list[tuple[int, str]]
+_Lane = list[Ask]  # the requests of a "dead" stretch that share an entry
 
 
 def play_stretch(simulations: Sequence[Simulation], stretch: Stretch) -> None:
@@ -54,15 +48,13 @@ def _play_found(simulation: Simulation, asks: list[Ask], last_crawl: int, epoch:
 
 
 def _play_lane(simulation: Simulation, lane: _Lane, epoch: Epoch) -> None:
-    settings = simulation.settings
-    for number, ask in enumerate(lane.asks):
+    for number, ask in enumerate(lane):
         record, entry = simulation.record, simulation.entry_for(ask)
-        if record and entry and can_coast(settings, record, entry, epoch):
-            own = replace(entry, told=dict(entry.told))
-            simulation.saved += coast(settings, record, own, lane.crawls[number:])[0]
-            entries = [own if each is entry else each for each in record.entries]
+        if record and entry:
+            last = simulation.follow(record, entry, lane[number:], epoch)
+            entries = [last if each is entry else each for each in record.entries]
             simulation.record = replace(record, entries=entries)
-            simulation.written_at = max(simulation.written_at, own.checked_at)
+            simulation.written_at = max(simulation.written_at, last.checked_at)
             return
         simulation.play_on_kept_record(ask, epoch)
 
@@ -96,40 +88,37 @@ class Endings:
         lanes = _lanes(asks)
         scout.play(asks[0], epoch)
         for lane in lanes[1:]:
-            scout.play_on_kept_record(lane.asks[0], epoch)
+            scout.play_on_kept_record(lane[0], epoch)
         for lane in lanes:
-            if len(lane.asks) > 1:
-                self._play_lane(scout, lane)
+            if len(lane) > 1:
+                self._play_lane(scout, lane, epoch)
         return True
 
-    def _play_lane(self, scout: Simulation, lane: _Lane) -> None:
-        record, entry, crawls = scout.record, scout.entry_for(lane.asks[0]), lane.crawls[1:]
+    def _play_lane(self, scout: Simulation, lane: _Lane, epoch: Epoch) -> None:
+        record, entry, rest = scout.record, scout.entry_for(lane[0]), lane[1:]
         assert record and entry
-        (start, name), told = lane.crawls[0], entry.told
-        shortest_gap = min(_gaps(lane.asks))
+        shortest_gap = min(_gaps(lane))
         # To one crawler, a stale window makes no saving more or less.
-        life_matters = any(other != name for _, other in crawls)
+        life_matters = len({ask.crawler.name for ask in lane if ask.crawler}) > 1
         for family in self._families:
             saved, reached, life = 0, None, 0
             for cap, simulation in family:
                 if cap <= shortest_gap:
                     break
-                settings = simulation.settings
+                settings, before = simulation.settings, simulation.saved
+                # A cap that the window never reached made no difference.
                 if reached is None or reached > cap or (life_matters and life != settings.life_ms):
-                    entry.checked_at = entry.stored_at = start
-                    entry.told, life = dict(told), settings.life_ms
-                    saved, reached = coast(settings, record, entry, crawls)
-                simulation.saved += saved
+                    reached, _ = windows(settings, simulation.follow(record, entry, rest, epoch))
+                    saved, life = simulation.saved - before, settings.life_ms
+                else:
+                    simulation.saved += saved
 
 
 def _lanes(asks: list[Ask]) -> list[_Lane]:
     lanes: dict[tuple[bool, str], _Lane] = {}
     for ask in asks:
-        if crawler := ask.crawler:
-            variant = crawler.mobile, ask.carrier
-            lane = lanes.get(variant) or lanes.setdefault(variant, _Lane([], []))
-            lane.asks.append(ask)
-            lane.crawls.append((ask.at, crawler.name))
+        if ask.crawler:
+            lanes.setdefault((ask.crawler.mobile, ask.carrier), []).append(ask)
     return list(lanes.values())
 
 

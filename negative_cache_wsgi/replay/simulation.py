@@ -6,16 +6,19 @@ It takes the steps of the engine's lookup, settling and doubts, with one record 
 from msgspec.structs import replace
 
 from ..request.crawlers import Crawler
+from ..request.page import Page
+from ..request.routes import NO_ROUTE
 from ..rules import effects, history
 from ..rules.clients import is_sighting, is_write
 from ..rules.decisions import FRESH, MISS, STALE, Decision, decide, stands_in
-from ..rules.entry import Entry, Epoch, Record
+from ..rules.entry import Entry, Epoch, Record, Sight
 from ..rules.windows import keep_record_s, recheck_method
 from ..settings import Settings
 from .asks import Ask
-from .coasting import PAGE, SIGHT
 
 _BLANK = Record(b"")
+# Re-checks see what crawlers see, and the page matters only to invalidations.
+_SIGHT, _PAGE = Sight(), Page("", "", "/", NO_ROUTE)
 
 
 def _variant_of(crawler: Crawler, carrier: str, altered: bool) -> bytes:
@@ -52,11 +55,11 @@ class Simulation:
             self.saved += 1
             return
         if decision is STALE and entry:
-            method = recheck_method(settings, entry, SIGHT, now)
+            method = recheck_method(settings, entry, _SIGHT, now)
         elif method == "GET" and self.record is None:
             self._write(_BLANK, now)
         effect = effects.effect_of(
-            settings, decision, entry, epoch, SIGHT, method, ask.status, False, now
+            settings, decision, entry, epoch, _SIGHT, method, ask.status, False, now
         )
         record, by = self.record or _BLANK, effects.witness(decision, method)
         if effect == "drop":
@@ -75,6 +78,28 @@ class Simulation:
                 new.variant = _variant_of(crawler, ask.carrier, ask.altered)
                 others = [each for each in record.entries if each is not entry]
                 self._write(history.with_entry(self.record or record, new, others), now)
+
+    def follow(self, record: Record, entry: Entry, asks: list[Ask], epoch: Epoch) -> Entry:
+        """For plain GETs that share an entry and all get a dead status, which need no record."""
+        settings = self.settings
+        for ask in asks:
+            crawler, now = ask.crawler, ask.at
+            assert crawler
+            decision = decide(settings, record, entry, epoch, "clear", crawler, _PAGE, now)
+            if decision is FRESH:
+                self.saved += 1
+                continue
+            method = recheck_method(settings, entry, _SIGHT, now) if decision is STALE else "GET"
+            effect = effects.effect_of(
+                settings, decision, entry, epoch, _SIGHT, method, ask.status, False, now
+            )
+            by, variant = effects.witness(decision, method), entry.variant
+            if effect == "confirm":
+                entry = effects.confirmed(entry, effect, crawler.name, by, now)
+            else:
+                entry = effects.stored(settings, entry, ask.status, epoch, crawler.name, by, now)
+                entry.variant = variant
+        return entry
 
     def entry_for(self, ask: Ask, altered: bool = False) -> Entry | None:
         if self.record and ask.crawler:
@@ -97,7 +122,7 @@ class Simulation:
         entry, record = self.entry_for(ask, altered), self.record
         if entry is None or record is None:
             return None, MISS
-        return entry, decide(self.settings, record, entry, epoch, "clear", crawler, PAGE, ask.at)
+        return entry, decide(self.settings, record, entry, epoch, "clear", crawler, _PAGE, ask.at)
 
     def _doubt(self, by_write: bool, now: int) -> None:
         if self.record:
