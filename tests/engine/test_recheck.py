@@ -1,8 +1,11 @@
 """Stale answers, and the re-checks behind them."""
 
+import importlib
 import threading
 
 import pytest
+
+from negative_cache_wsgi.support.threads import Threads
 
 from ..support.site import BODY, SHOP
 
@@ -191,3 +194,15 @@ def test_rechecks_share_a_few_threads(make_site):
 
     assert site.outcomes["recheck-gone"] == 20
     assert len(threads) <= 2
+
+
+def test_an_app_that_has_only_imported_django_is_rechecked_without_a_fault(caplog):
+    importlib.import_module("django.db")
+    threads, done = Threads("re-check", 1), threading.Event()
+
+    threads.run(lambda: None)
+    threads.run(done.set)
+    threads.close()
+
+    assert done.wait(30)
+    assert caplog.records == []
