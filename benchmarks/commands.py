@@ -40,6 +40,7 @@ def start_up():
     row("import flask_caching", f"{flask * 1000:.0f} ms")
     for work, arguments in [
         ("import NegativeCache", ("-c", "from negative_cache_wsgi import NegativeCache")),
+        ("the same, and build one", ("-c", "import negative_cache_wsgi as n; n.NegativeCache(0)")),
         ("negative-cache --help", ("-m", "negative_cache_wsgi", "--help")),
     ]:
         seconds, _ = python(*arguments, runs=7)

@@ -1,23 +1,24 @@
 """What an app can ask of the cache, whichever protocol it speaks."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable, Mapping
 from os import getpid
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .database.backend import backend_for
 from .engine.explain import Explanation, explain
-from .metrics.recorder import Metrics
 from .request.crawlers import GOOGLEBOT, MAX_AGENT_LENGTH
 from .request.origin import AskOrigin
 from .rules import sections
-from .runtime import Runtime
 from .settings import Home, Settings
 from .settings.loading import load_settings
-from .sitemaps.walk import WalkReport
-from .stores.servers import redis_for
 from .support.background import FaultLog
-from .targets.registry import Targets
+
+if TYPE_CHECKING:
+    from .metrics.recorder import Metrics
+    from .runtime import Runtime
+    from .sitemaps.walk import WalkReport
 
 
 class Cache:
@@ -30,7 +31,13 @@ class Cache:
         clock: Callable[[], float] | None,
         home: Home | None,
     ) -> None:
+        # Not at the top: a models.py imports this for each command, and SQLAlchemy loads slowly.
+        from .runtime import Runtime
+        from .stores.servers import redis_for
+        from .targets.registry import Targets
+
         self._adopt(load_settings(settings, home))
+        self._new_runtime = Runtime
         self.targets = Targets(lambda: self.runtime.target_parts)
         self._ask_origin, self._clock = ask_origin, clock or time.time
         redis_for(self.settings)  # So that a bad URL stops the start.
@@ -96,7 +103,7 @@ class Cache:
         for inherited in list(self._runtimes.values()):
             if inherited.pid != pid:
                 inherited.disown()
-        new = Runtime(self.settings, self._backend, self._ask_origin, self._clock)
+        new = self._new_runtime(self.settings, self._backend, self._ask_origin, self._clock)
         # No lock, since one could be held at a fork: of two racing threads, the first wins.
         runtime = self._runtimes.setdefault(pid, new)
         if runtime is not new:
@@ -105,6 +112,8 @@ class Cache:
 
     def _adopt(self, settings: Settings) -> None:
         """Only while it is closed."""
+        from .database.backend import backend_for
+
         self.settings, self._backend = settings, backend_for(settings)
 
     def _started(self) -> Runtime | None:

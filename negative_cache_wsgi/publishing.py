@@ -1,20 +1,24 @@
 """Purges for an app that has just published a page, and may know no more of it than its path."""
 
+from __future__ import annotations
+
 import contextlib
 import time
 from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 from urllib.parse import urljoin
 
 from .cache import Cache
 from .errors import StoreError
 from .request.urls import split_url
 from .rules import sections
-from .runtime import Runtime
 from .sitemaps.hosts import is_local
 from .sitemaps.locations import is_remote
-from .sitemaps.named import listed_origins
 from .support.background import call_within
+
+if TYPE_CHECKING:
+    from .runtime import Runtime
 
 # A purge takes a few milliseconds on each host.
 MAX_HOSTS = 10
@@ -99,6 +103,8 @@ class Publisher:
         return backend.follows_working_directory and not (backend.path and backend.path.exists())
 
     def _read_listed(self, runtime: Runtime) -> Sequence[str] | None:
+        from .sitemaps.named import listed_origins  # It needs SQLAlchemy; see `Cache`.
+
         wait_s = _TIMEOUTS_TO_READ * runtime.database.request_timeout_s
         read = partial(listed_origins, runtime.database, MAX_HOSTS + 1)
         with contextlib.suppress(StoreError, TimeoutError):

@@ -1,15 +1,19 @@
 """Passes the app's messages on unchanged, and tells a watch what goes by."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..engine.doubts import Glance
 from ..engine.watching import Watch
 from ..request.origin import from_snapshot
 from ..support.threads import Threads
 from .offloading import offload
 from .protocol import Application, Message, Receive, Scope, Send, head_of
+
+if TYPE_CHECKING:
+    from ..engine.doubts import Glance
 
 START, BODY = "http.response.start", "http.response.body"
 

@@ -1,6 +1,9 @@
 """Finds what the store and the guard have to say about a crawl. It counts and changes nothing."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,9 +17,11 @@ from ..rules.clients import Scope, entry_for
 from ..rules.decisions import MISS, READ_FAILED, Decision, GuardSays, decide, stands_in
 from ..rules.entry import Entry
 from ..settings import Settings
-from ..sitemaps.guard import Guard
-from ..stores.bodies import Bodies
 from ..stores.records import Reading, Records
+
+if TYPE_CHECKING:
+    from ..sitemaps.guard import Guard
+    from ..stores.bodies import Bodies
 
 
 class Lookup(Struct, gc=False):

@@ -1,15 +1,17 @@
 """Copies a dead page's response and stores it, or names the refusal."""
 
+from __future__ import annotations
+
 import contextlib
 import threading
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ..errors import StoreError
 from ..metrics.catalog import CACHE
-from ..metrics.recorder import Metrics
 from ..request.encodings import gunzip
 from ..request.variants import Variants
 from ..rules import refusals
@@ -20,9 +22,12 @@ from ..rules.entry import Entry, Record
 from ..rules.headers import ResponseHead
 from ..rules.history import emptied, with_entry
 from ..settings import Settings
-from ..stores.bodies import Bodies
 from ..stores.records import Reading, Records
 from .lookup import Lookup
+
+if TYPE_CHECKING:
+    from ..metrics.recorder import Metrics
+    from ..stores.bodies import Bodies
 
 
 class Storer(Struct):
@@ -38,7 +43,7 @@ class Storer(Struct):
 
     def begin(
         self, lookup: Lookup, reading: Reading, head: ResponseHead, guard: GuardSays
-    ) -> "Copy | None":
+    ) -> Copy | None:
         # Re-checks have a bound of their own.
         needs_place = lookup.decision is not STALE
         has_place = needs_place and self.places.acquire(blocking=False)

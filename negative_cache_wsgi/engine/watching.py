@@ -1,13 +1,18 @@
 """Follows the origin's response to a crawl. A protocol tells it what went by."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from ..request.variables import Headers
 from ..support.background import FaultLog
 from .bursts import Release
 from .lookup import Lookup
-from .settling import Settler
 from .storing import Copy
+
+if TYPE_CHECKING:
+    from .settling import Settler
 
 
 class Watch:

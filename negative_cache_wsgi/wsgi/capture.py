@@ -1,13 +1,17 @@
 """Passes the app's response on unchanged, and tells a watch what goes by."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from __future__ import annotations
 
-from ..engine.doubts import Glance
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
 from ..engine.watching import Watch
 from ..request.origin import from_snapshot
 from ..request.variables import Headers
 from .protocol import Application, Environ, StartResponse, close
+
+if TYPE_CHECKING:
+    from ..engine.doubts import Glance
 
 
 def glancing(glance: Glance, start_response: StartResponse) -> StartResponse:
