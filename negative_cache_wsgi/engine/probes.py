@@ -1,5 +1,6 @@
 """Tests the instrument: now and then, re-checks a page that a crawler has just got with 200."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from ..metrics.catalog import CACHE, ORIGIN_PROBE
@@ -7,7 +8,7 @@ from ..metrics.recorder import Metrics
 from ..request.variables import Variables, as_text
 from ..rules import sight
 from ..rules.entry import Sight
-from ..settings import HOUR_MS, Route, Settings
+from ..settings import Route, Settings
 from ..stores.nodes import Nodes
 from ..support.background import FaultLog, log
 from .alarms import blindness
@@ -25,21 +26,22 @@ class Probes:
     ) -> None:
         self._settings, self._asker, self._nodes = settings, asker, nodes
         self._metrics, self._now = metrics, now
-        # Where a HEAD or a re-check has confirmed an entry since the last probe. On a site that is
-        # crawled slowly, a probe in every hour would cost more renders than the cache saves.
-        self.relied_on: set[Route] = set()
+        # The entries that HEADs and re-checks have confirmed since the last probe.
+        self.confirmed: Counter[Route] = Counter()
+        self._passed: Counter[Route] = Counter()  # probes in a row
         self._probed_at: dict[Route, int] = {}
         self._faults = FaultLog()
 
     def offer(self, request: Variables, route: Route, known: Sight, now: int) -> None:
         """`request` has just got a 200."""
-        if self._settings.dry_run or not (route in self.relied_on or sight.is_head_blind(known)):
-            return
-        if 0 <= now - self._probed_at.get(route, 0) < HOUR_MS:
+        since_ms = now - self._probed_at.get(route, 0)
+        if self._settings.dry_run or not sight.is_probe_due(
+            known, self.confirmed[route], self._passed[route], since_ms
+        ):
             return
         if self._asker.take_place(request):
             self._probed_at[route] = now
-            self.relied_on.discard(route)
+            del self.confirmed[route]
             text = as_text(request)
             try:
                 self._asker.threads.run(lambda: self._run(text, route))
@@ -62,8 +64,8 @@ class Probes:
         except Exception as error:
             self._faults.report("probe a page", error)
         finally:
-            if found == "probe-error":
-                self.relied_on.add(route)
+            self._passed[route] = self._passed[route] + 1 if found == "probe-ok" else 0
+            self.confirmed[route] += found == "probe-error"  # so that it is tried again
             self._metrics.count(CACHE, found)
             self._asker.leave_place()
 

@@ -104,7 +104,7 @@ class Settler(Struct):
     ) -> Copy | None:
         page, entry, records = lookup.page, lookup.entry, self.records
         if effects.witness(lookup.decision, lookup.method) != "crawl":
-            self.probes.relied_on.add(page.route)
+            self.probes.confirmed[page.route] += 1
         if effect in ("confirm", "renew"):
             self._confirm(lookup, reading, effect, head, now)
             return None

@@ -4,13 +4,14 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from ..settings import Route, Settings
+from ..settings import HOUR_MS, Route, Settings
 from .entry import Entry, Epoch, Sight
 from .history import is_found
 
 Finding = Literal["probe-ok", "probe-head-blind", "probe-blind", "probe-error"]
 
 HEAD_REFUSED = (405, 501)
+_MANY_CONFIRMED = 10
 _STILL = 2**62
 _CLEAR = Sight()
 
@@ -35,6 +36,17 @@ def was_confirmed_blindly(sight: Sight, entry: Entry) -> bool:
     if entry.checked_by == "HEAD":
         return entry.checked_at <= sight.head_blind_until
     return entry.checked_by == "GET" and entry.checked_at <= sight.get_blind_until
+
+
+def is_probe_due(known: Sight, confirmed: int, passed: int, since_ms: int) -> bool:
+    """`confirmed` counts since the last probe, and `passed` the probes that were ok in a row.
+
+    Where re-checks are few, hourly probes would cost more renders than the cache saves.
+    """
+    if not (confirmed or is_head_blind(known)):
+        return False
+    hours = 1 if confirmed >= _MANY_CONFIRMED else min(2 ** max(0, passed - 1), 24)
+    return not 0 <= since_ms < hours * HOUR_MS
 
 
 def needs_get(settings: Settings, head_status: int) -> bool:

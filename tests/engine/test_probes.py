@@ -81,3 +81,16 @@ def test_a_dry_run_never_probes(make_site):
     confirm_an_entry_and_crawl_a_live_page(site, alive)
 
     assert site.origin.requests == ["GET /hat", "GET /hat", "GET /home"]
+
+
+@pytest.mark.parametrize(("dead_pages", "probes"), [(1, 4), (10, 12)])
+def test_probes_that_pass_become_rare_where_rechecks_are_few(make_site, dead_pages, probes):
+    site = make_site()
+    site.origin.answers_by(lambda it: 200 if it["PATH_INFO"] == "/home" else 404)
+
+    for _ in range(13):
+        for path in (*(f"/hat-{number}" for number in range(dead_pages)), "/home"):
+            site.crawl(path)
+        site.clock.advance(hours=1)
+
+    assert site.outcomes["probe-ok"] == probes
