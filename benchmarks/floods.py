@@ -10,8 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 from negative_cache_wsgi import NegativeCache
+from negative_cache_wsgi.rules import breaker
 from tests.support.faults import locked, paused, sqlite_files
 from tests.support.servers import Memcached, PostgreSQL
 
@@ -138,6 +140,8 @@ def latency(seconds):
     return f"median {cuts[49] * 1e3:.2f}, p99 {cuts[98] * 1e3:.1f}, max {max(seconds) * 1e3:.0f} ms"
 
 
+# Listed pages give 404 in bulk here. The breaker would open, and hide a gap in the guard.
+@mock.patch.object(breaker, "_FALL", 0)
 def walk_under_traffic(folder, urls, name, settings):
     index = write_sitemaps(folder / "sitemaps", urls, per_file=urls // 20)
     with closing(armed_cache(folder, sitemaps=[index], sitemap_refresh_ms=0, **settings)) as cache:

@@ -11,6 +11,7 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 from negative_cache_wsgi import NegativeCache, SettingsError
 from negative_cache_wsgi.asgi import NegativeCacheMiddleware, get_cache
 from negative_cache_wsgi.targets.worker import Worker
+from negative_cache_wsgi.testing import empty_cache
 
 from ..support.asgi import AsgiSite, call, on_loop, reply_of, server_loop
 from ..support.faults import paused
@@ -265,3 +266,11 @@ def test_the_wsgi_middleware_refuses_an_asgi_app(app):
 def test_the_asgi_middleware_refuses_a_wsgi_app():
     with pytest.raises(SettingsError, match=r"WSGI .*NegativeCache\b"):
         NegativeCacheMiddleware(lambda environ, start_response: [], {})
+
+
+def test_an_apps_tests_can_have_an_empty_cache(make_site):
+    site = make_site()
+    site.crawl("/hat")
+
+    with empty_cache(site.cache):
+        assert [site.crawl("/hat").from_storage for _ in "12"] == [False, True]
