@@ -1,16 +1,14 @@
 """One render for a burst: while one request asks about a dead page, the others wait for it."""
 
-import contextlib
 from collections.abc import Callable
-from functools import partial
 
 from msgspec import Struct
 
 from ..errors import StoreError
 from ..rules import leases
-from ..rules.entry import Entry, changing
 from ..settings import Settings
-from ..stores.records import Reading, Records
+from ..stores.records import Records
+from .lease import Lease
 from .lookup import Lookup
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 0.1
@@ -56,15 +54,11 @@ class Bursts(Struct):
         if not leases.is_leased(settings, entry, now):
             if lookup.method != "GET":
                 return None
-            take = changing(entry, lambda it: leases.leased(settings, it, entry, now))
+            lease = Lease(settings, self.records, reading, entry, now)
             try:
-                if self.records.update(reading, take):
-                    return partial(self._release, reading, entry, leases.lease_end(settings, now))
+                if lease.take():
+                    return lease.give_back
             except StoreError:
                 return None
         pause_s = min(_FIRST_PAUSE_S, settings.max_wait_ms / 1000)
         return Wait(lookup, None, pause_s, settings.max_wait_ms / 1000 - pause_s)
-
-    def _release(self, reading: Reading, entry: Entry, until: int) -> None:
-        with contextlib.suppress(StoreError):  # The lease then runs out by itself.
-            self.records.update(reading, changing(entry, lambda it: leases.released(it, until)))

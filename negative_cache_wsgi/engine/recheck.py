@@ -1,13 +1,11 @@
 """Asks the origin, in the background, whether a stale entry still holds."""
 
-import contextlib
 import threading
 import time
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from ..errors import StoreError
 from ..metrics import catalog
 from ..metrics.recorder import Metrics
 from ..request.origin import OriginResponse
@@ -15,20 +13,20 @@ from ..request.page import Pages
 from ..request.variables import as_text, asking_again
 from ..rules import leases
 from ..rules.effects import recheck_outcome
-from ..rules.entry import Entry, changing
 from ..rules.sight import HEAD_REFUSED, sight_of
 from ..rules.windows import recheck_method
 from ..settings import Settings
-from ..stores.records import Reading, Records
+from ..stores.records import Records
 from ..support.background import FaultLog
 from .asking import Asker
+from .lease import Lease
 from .lookup import Lookup
 from .settling import Settler
 
 
 class _Recheck:
-    def __init__(self, lookup: Lookup, entry: Entry, reading: Reading, until: int) -> None:
-        self.lookup, self.entry, self.reading, self.until = lookup, entry, reading, until
+    def __init__(self, lookup: Lookup, lease: Lease) -> None:
+        self.lookup, self.lease = lookup, lease
         # Whoever takes it counts the outcome: the re-check itself, or its timeout.
         self.last_word = threading.Lock()
         self.done = threading.Event()
@@ -60,12 +58,15 @@ class Rechecks:
         if not self._asker.take_place(lookup.request):
             return self._without_recheck("recheck-busy")
         lookup = replace(lookup, request=as_text(lookup.request))
-        recheck, started = _Recheck(lookup, entry, reading, leases.lease_end(settings, now)), False
+        recheck, started = (
+            _Recheck(lookup, Lease(settings, self._records, reading, entry, now)),
+            False,
+        )
         try:
             # A page_url callable may need something that is not text.
             if settings.page_url and not self._names_its_page(lookup):
                 return None
-            if not self._change(recheck, lambda it: leases.leased(settings, it, entry, now)):
+            if not recheck.lease.take():
                 return self._without_recheck("recheck-joined")
             self.running.add(recheck)
             self._asker.threads.run(lambda: self._run(recheck))
@@ -79,13 +80,13 @@ class Rechecks:
     def count_timeouts(self) -> None:
         now = self._now()
         for recheck in list(self.running):
-            if now > recheck.until and recheck.last_word.acquire(blocking=False):
+            if now > recheck.lease.until and recheck.last_word.acquire(blocking=False):
                 self._metrics.count(catalog.CACHE, "recheck-error")
 
     def wait(self, seconds: float) -> None:
         give_up_at = time.monotonic() + seconds
         for recheck in list(self.running):
-            if not recheck.last_word.locked() or self._now() <= recheck.until:
+            if not recheck.last_word.locked() or self._now() <= recheck.lease.until:
                 recheck.done.wait(max(0, give_up_at - time.monotonic()))
 
     def close(self, wait_s: float) -> None:
@@ -103,9 +104,6 @@ class Rechecks:
         self._metrics.count(catalog.CACHE, outcome)
         return catalog.STALE_ANSWER
 
-    def _change(self, recheck: _Recheck, change: Callable[[Entry], Entry | None]) -> bool:
-        return self._records.update(recheck.reading, changing(recheck.entry, change))
-
     def _end(self, recheck: _Recheck) -> None:
         self._asker.leave_place()
         self.running.discard(recheck)
@@ -115,7 +113,7 @@ class Rechecks:
         outcome = None
         try:
             response = self._ask(recheck)
-            if self._now() <= recheck.until and recheck.last_word.acquire(blocking=False):
+            if self._now() <= recheck.lease.until and recheck.last_word.acquire(blocking=False):
                 outcome = recheck_outcome(self._settings, response.status, response.snapshot)
                 self._settle(recheck.lookup, response)
         except Exception as error:
@@ -124,8 +122,7 @@ class Rechecks:
             if outcome is None and recheck.last_word.acquire(blocking=False):
                 outcome = "recheck-error"
             if outcome == "recheck-error":
-                with contextlib.suppress(StoreError):
-                    self._change(recheck, lambda entry: leases.released(entry, recheck.until))
+                recheck.lease.give_back()
             if outcome:
                 self._metrics.count(catalog.CACHE, outcome)
             self._end(recheck)
@@ -137,10 +134,10 @@ class Rechecks:
             lookup.method = method
             return self._asker.ask(lookup.request, method)
 
-        sight = sight_of(recheck.reading.epoch, lookup.page.route)
+        sight = sight_of(recheck.lease.reading.epoch, lookup.page.route)
         if (
             self._head_refused
-            or recheck_method(settings, recheck.entry, sight, lookup.now) == "GET"
+            or recheck_method(settings, recheck.lease.entry, sight, lookup.now) == "GET"
         ):
             return ask_with("GET")
         response = ask_with("HEAD")
