@@ -14,7 +14,7 @@ from ..request.page import Page
 from ..request.variables import Variables
 from ..request.variants import Variants
 from ..rules.clients import Scope, entry_for
-from ..rules.decisions import MISS, READ_FAILED, Decision, GuardSays, decide, stands_in
+from ..rules.decisions import MISS, READ_FAILED, Decision, GuardSays, choose
 from ..rules.entry import Entry
 from ..settings import Settings
 from ..stores.records import Reading, Records
@@ -64,19 +64,13 @@ class Finder(Struct):
                 return
             lookup.guard = guard = self.guard.check(page)
             lookup.now = now = self.now()
-            entry = pick(record.entries, self.variants, request, page, mobile)
+            own, plain = pick(record.entries, self.variants, request, page, mobile), None
             if page.altered:
                 as_plain = replace(page, altered=False)
                 plain = pick(record.entries, self.variants, request, as_plain, mobile)
-                if plain and stands_in(
-                    decide(settings, record, plain, epoch, guard, crawler, page, now)
-                ):
-                    entry = plain
-            if entry is None:
-                return
+            entry, decision = choose(settings, record, own, plain, epoch, guard, crawler, page, now)
             lookup.entry = entry
-            decision = decide(settings, record, entry, epoch, guard, crawler, page, now)
-            if decision.answers:
+            if entry and decision.answers:
                 lookup.gzipped = gzipped = page.sender.takes_gzip and not entry.as_is
                 body = self.bodies.fetch(reading.node, entry.body, gzipped)
                 if body is None:

@@ -24,6 +24,7 @@ from ..stores.records import Reading, Records
 from ..targets.sightings import Sightings
 from .breaker import SharedBreaker
 from .doubts import Doubts
+from .lease import Lease
 from .lookup import Lookup
 from .probes import Probes
 from .storing import Copy, Storer
@@ -122,7 +123,7 @@ class Settler(Struct):
             return self.storer.begin(lookup, reading, head, guard)
         self.metrics.count(CACHE, "skipped-breaker")
         if entry and lookup.decision is STALE:
-            records.update(reading, changing(entry, lambda it: replace(it, checking_until=0)))
+            Lease(self.settings, records, reading, entry, lookup.now).give_back()
         return None
 
     def _confirm(

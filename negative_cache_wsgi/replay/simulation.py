@@ -10,7 +10,7 @@ from ..request.page import Page
 from ..request.routes import NO_ROUTE
 from ..rules import effects, history
 from ..rules.clients import is_sighting, is_write
-from ..rules.decisions import FRESH, MISS, STALE, Decision, decide, stands_in
+from ..rules.decisions import FRESH, STALE, choose, decide
 from ..rules.entry import Entry, Epoch, Record, Sight
 from ..rules.windows import keep_record_s, recheck_method
 from ..settings import Settings
@@ -49,7 +49,10 @@ class Simulation:
             if history.is_found(ask.status) and is_sighting(method):
                 self._doubt(is_write(method), now)
             return
-        entry, decision = self._look_up(ask, crawler, epoch)
+        own, plain = self.entry_for(ask, ask.altered), self.entry_for(ask) if ask.altered else None
+        entry, decision = choose(
+            settings, self.record or _BLANK, own, plain, epoch, "clear", crawler, _PAGE, now
+        )
         self.wrong += decision.answers and history.is_found(ask.status)
         if decision is FRESH:
             self.saved += 1
@@ -108,21 +111,6 @@ class Simulation:
                 if entry.variant == variant:
                     return entry
         return None
-
-    def _look_up(self, ask: Ask, crawler: Crawler, epoch: Epoch) -> tuple[Entry | None, Decision]:
-        if ask.altered:
-            plain = self._decide(ask, crawler, False, epoch)
-            if stands_in(plain[1]):
-                return plain
-        return self._decide(ask, crawler, ask.altered, epoch)
-
-    def _decide(
-        self, ask: Ask, crawler: Crawler, altered: bool, epoch: Epoch
-    ) -> tuple[Entry | None, Decision]:
-        entry, record = self.entry_for(ask, altered), self.record
-        if entry is None or record is None:
-            return None, MISS
-        return entry, decide(self.settings, record, entry, epoch, "clear", crawler, _PAGE, ask.at)
 
     def _doubt(self, by_write: bool, now: int) -> None:
         if self.record:

@@ -150,6 +150,26 @@ def _disowned(settings: Settings, entry: Entry, epoch: Epoch, page: Page) -> Dec
     return None
 
 
-def stands_in(plain: Decision) -> bool:
-    """Whether the plain URL's entry serves an altered request, whose 404 could not confirm it."""
-    return plain is FRESH or plain is WOULD_SERVE
+def choose(
+    settings: Settings,
+    record: Record,
+    own: Entry | None,
+    plain: Entry | None,
+    epoch: Epoch,
+    guard: GuardSays,
+    crawler: Crawler,
+    page: Page,
+    now: int,
+) -> tuple[Entry | None, Decision]:
+    """The entry that a request goes by, and the decision on it.
+
+    For an altered request, `plain` is the plain URL's entry. That one serves only while it is
+    fresh, since this request's 404 could not confirm it.
+    """
+    if plain is not None:
+        decision = decide(settings, record, plain, epoch, guard, crawler, page, now)
+        if decision is FRESH or decision is WOULD_SERVE:
+            return plain, decision
+    if own is None:
+        return None, MISS
+    return own, decide(settings, record, own, epoch, guard, crawler, page, now)

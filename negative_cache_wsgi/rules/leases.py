@@ -1,4 +1,4 @@
-"""Who asks the origin about an entry: one request at a time, under a lease that runs out."""
+"""Leases: one request at a time asks the origin about an entry, and one process walks."""
 
 from msgspec.structs import replace
 
@@ -10,9 +10,13 @@ from .effects import stored
 from .entry import Entry, Epoch, Record
 
 
-def is_leased(settings: Settings, entry: Entry, now: int) -> bool:
+def is_held(left_ms: int, length_ms: int) -> bool:
     """A lease too far ahead comes from a clock that was wrong."""
-    return now < entry.checking_until <= now + 2 * settings.check_timeout_ms
+    return 0 < left_ms <= 2 * length_ms
+
+
+def is_leased(settings: Settings, entry: Entry, now: int) -> bool:
+    return is_held(entry.checking_until - now, settings.check_timeout_ms)
 
 
 def lease_end(settings: Settings, now: int) -> int:

@@ -14,6 +14,7 @@ from sqlalchemy import Connection, Row, select, update
 from ..database.access import Database
 from ..database.schema import sites
 from ..errors import StoreError
+from ..rules.leases import is_held
 from ..support.background import Periodic
 
 LEASE_MS = 10_000
@@ -40,8 +41,7 @@ class Lease:
 
     def acquire(self, seen: Row[Any], **site_values: Any) -> bool:
         """False if another walk is under way, or has begun since `seen` was read."""
-        # A lease too far ahead is from before the clock was set back.
-        if seen.lease_token and -2 * LEASE_MS <= seen.idle_ms < 0:
+        if seen.lease_token and is_held(-seen.idle_ms, LEASE_MS):
             return False
         self.walk = seen.walks + 1
         taking = update(sites).where(

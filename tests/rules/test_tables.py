@@ -149,6 +149,35 @@ def test_what_a_response_does(decision, method, status, expected):
     assert effect_of(ARMED, decision, ENTRY, EPOCH, Sight(), method, status, False, T) == expected
 
 
+@pytest.mark.parametrize(
+    ("own", "plain", "expected"),
+    [
+        (None, None, (None, d.MISS)),
+        ("fresh", None, ("own", d.FRESH)),
+        (None, "fresh", ("plain", d.FRESH)),
+        ("stale", "fresh", ("plain", d.FRESH)),
+        (None, "stale", (None, d.MISS)),
+        ("stale", "stale", ("own", d.STALE)),
+    ],
+)
+def test_which_entry_an_altered_request_goes_by(own, plain, expected):
+    checked = {"fresh": T, "stale": T - 2 * HOUR_MS}
+    own = own and replace(ENTRY, checked_at=checked[own], variant=b"own")
+    plain = plain and replace(ENTRY, checked_at=checked[plain], variant=b"plain")
+    page = Page("https://shop.example", "shop.example", "/", CACHED, altered=True)
+
+    entry, decision = d.choose(ARMED, Record(b""), own, plain, EPOCH, "clear", CRAWLER, page, T)
+
+    assert (entry and entry.variant.decode(), decision) == expected
+
+
+@pytest.mark.parametrize(
+    ("left_ms", "held"), [(-1, False), (0, False), (1, True), (2000, True), (2001, False)]
+)
+def test_how_long_any_lease_holds(left_ms, held):
+    assert leases.is_held(left_ms, 1000) is held
+
+
 def test_the_order_of_refusals():
     headers = {
         "has-cookie": ("Set-Cookie", "a=1"),
