@@ -1,13 +1,13 @@
 """Words the estimate that a dry run's sample gives of other windows."""
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from ..report.conclusion import Conclusion
 from ..report.document import Section
 from ..report.units import count, period
 from .dry_run import Estimate
-from .presentation import present
-from .result import Policy, Result
+from .presentation import saving_against_risk
+from .result import Policy
 
 
 def with_advice(conclusion: Conclusion, estimate: Estimate) -> Conclusion:
@@ -29,7 +29,7 @@ def windows_section(estimate: Estimate) -> Section:
         if share == 1
         else f"a sample of {pages}, 1 in {1 / share:,.1f}, with the counts scaled up"
     )
-    advice, section = estimate.conclusion, present(_as_result(estimate)).sections[0]
+    advice, section = estimate.conclusion, saving_against_risk(estimate)
     text = (
         f"{advice.headline} {advice.reason} This replays {source}, from "
         f"{period(estimate.first_ms, estimate.last_ms)}, and assumes that their responses can be "
@@ -40,22 +40,3 @@ def windows_section(estimate: Estimate) -> Section:
 
 def _is_as_good(current: Policy | None, best: Policy) -> bool:
     return current is not None and current.saved >= best.saved and current.wrong <= best.wrong
-
-
-def _as_result(estimate: Estimate) -> Result:
-    """A replay's result with its windows alone, so that both commands show them alike."""
-    shared = {name: it for name, it in asdict(estimate).items() if name in Result.__struct_fields__}
-    return Result(
-        **shared,
-        lines=0,
-        unreadable=0,
-        first_unreadable=None,
-        dead_urls=estimate.sampled_pages,
-        returned_urls=0,
-        file_requests=0,
-        crawlers=[],
-        most_asked={},
-        most_returned={},
-        most_asked_files={},
-        notes=[],
-    )

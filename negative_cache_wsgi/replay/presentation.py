@@ -4,6 +4,7 @@ from ..report.conclusion import SAVED_PER_WRONG, risk
 from ..report.curve import CURVE_HEAD, Curve
 from ..report.document import Bar, Document, Dot, Figure, Plot, Scatter, Section, Table
 from ..report.units import count, duration, percent, period, window
+from .dry_run import Estimate
 from .result import CrawlerHabits, Policy, Result
 
 _CRAWLERS_SHOWN, _WINDOWS_SHOWN = 5, 10
@@ -25,7 +26,7 @@ def present(result: Result) -> Document:
         Figure(f"{result.dead_urls:,}", "dead pages"),
         Figure(f"{result.returned_urls:,}", "of those pages came back"),
     ]
-    sections = [_windows(result), _curves(result)]
+    sections = [saving_against_risk(result), _curves(result)]
     if result.most_asked:
         text = "The dead pages that crawlers asked for most."
         sections.append(Section("Most asked", text, _pages("Dead requests", result.most_asked)))
@@ -45,7 +46,7 @@ def present(result: Result) -> Document:
     return Document("Negative cache replay", subtitle, result.conclusion, figures, sections, notes)
 
 
-def _windows(result: Result) -> Section:
+def saving_against_risk(result: Result | Estimate) -> Section:
     policies, dead = _worth_showing(result), result.dead_requests
     rows: list[list[str | Bar]] = [
         [
@@ -79,7 +80,7 @@ def _risk_bar(policy: Policy) -> Bar:
     return Bar(percent(policy.wrong, policy.saved, 2), share, is_risk=True)
 
 
-def _worth_showing(result: Result) -> list[Policy]:
+def _worth_showing(result: Result | Estimate) -> list[Policy]:
     """The current and the recommended window, and the safest at each level of saving."""
     if len(result.policies) <= _WINDOWS_SHOWN:
         return result.policies
@@ -95,7 +96,7 @@ def _worth_showing(result: Result) -> list[Policy]:
     )
 
 
-def _scatter(result: Result) -> Scatter | None:
+def _scatter(result: Result | Estimate) -> Scatter | None:
     if not any(policy.saved for policy in result.policies):
         return None
     dots, chosen = [], None
