@@ -105,8 +105,10 @@ class Publisher:
     def _read_listed(self, runtime: Runtime) -> Sequence[str] | None:
         from .sitemaps.named import listed_origins  # It needs SQLAlchemy; see `Cache`.
 
+        if not runtime.database.is_writable():
+            return () if self._is_astray() else None
         wait_s = _TIMEOUTS_TO_READ * runtime.database.request_timeout_s
         read = partial(listed_origins, runtime.database, MAX_HOSTS + 1)
         with contextlib.suppress(StoreError, TimeoutError):
-            return () if self._is_astray() else call_within(wait_s, "read-hosts", read)
+            return call_within(wait_s, "read-hosts", read)
         return None

@@ -44,6 +44,7 @@ from .stores.bodies import Bodies
 from .stores.nodes import Nodes
 from .stores.records import Records
 from .stores.servers import key_prefix, servers_for
+from .stores.unsent import UnsentDrops
 from .support.background import FaultLog, Periodic, call_within
 from .support.threads import Threads
 from .targets.registry import TargetParts
@@ -81,7 +82,8 @@ class Runtime:
         self.journal = Journal([PageTallies(settings, self.dead_pages), self.sample])
         servers = servers_for(settings, database)
         self.nodes = Nodes(servers, key_prefix(settings), database.request_timeout_s)
-        self.records = Records(self.nodes, partial(windows.keep_record_s, settings))
+        self._unsent = UnsentDrops(database, self.guard.pool)
+        self.records = Records(self.nodes, self._unsent, partial(windows.keep_record_s, settings))
         self.bodies = Bodies(self.nodes.prefix, windows.keep_body_s(settings))
         reopener = Reopener(settings.reopen, database, metrics, now)
         self.sightings = Sightings(settings, routes, database, reopener, metrics, now)
@@ -184,6 +186,11 @@ class Runtime:
         if replaced or time.monotonic() - self._reconnected_at > _RECONNECT_EVERY_S:
             self._reconnected_at = time.monotonic()
             self._close_connections()
+        self._save_owed()
+        for node in self.nodes.all:
+            if self.settings.enabled and not node.pool.down:
+                with contextlib.suppress(StoreError):
+                    self.records.send_unsent(node)
 
     def close(self, wait_s: float) -> None:
         atexit.unregister(self._close_at_exit)
@@ -198,7 +205,7 @@ class Runtime:
         for job in batches:
             job.stop()
         # Each may wait on a server that hangs.
-        last_steps = self.metrics.close, self._recover, self.journal.close
+        last_steps = self.metrics.close, self._recover, self._save_owed, self.journal.close
         for finish in (*(job.run_once for job in batches), *last_steps):
             try:
                 call_within(_FLUSH_WAIT_S, "close", finish)
@@ -223,6 +230,13 @@ class Runtime:
         for recover in (*(node.catch_up for node in self.nodes.all), self.guard.pool.recover):
             with contextlib.suppress(StoreError):
                 recover()
+
+    def _save_owed(self) -> None:
+        try:
+            for node in self.nodes.all:
+                self._unsent.save(node)
+        except StoreError as error:
+            self._faults.report("save the drops that the store has missed", error)
 
     def _close_connections(self) -> None:
         for node in self.nodes.all:

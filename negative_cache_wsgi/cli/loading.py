@@ -82,8 +82,7 @@ def missing_database(cache: "NegativeCache", may_create: bool) -> str | None:
     if backend.path is None:
         return None
     if backend.path.exists():
-        # Even a reader makes a -wal and a -shm, which would be this user's and lock the app out.
-        if not os.access(backend.path, os.W_OK):
+        if not cache.runtime.database.is_writable():
             return f"This user cannot write {backend.path}. Run this as {_owner(backend.path)}."
         if backend.path.stat().st_size:
             return None

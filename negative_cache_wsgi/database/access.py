@@ -1,6 +1,7 @@
 """Opens the database when it is first needed, and hands out connections."""
 
 import json
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -42,6 +43,14 @@ _CLOCKS = {
 def number(value: int) -> ColumnElement[int]:
     """A constant written into a statement for `Database.sql`."""
     return literal_column(str(value))
+
+
+class Cursor:
+    """A connection from `connect_for_requests`, for reading through a pool."""
+
+    def __init__(self, connection: Any) -> None:
+        self.execute = connection.cursor().execute
+        self.close = connection.close
 
 
 class Database:
@@ -133,6 +142,14 @@ class Database:
             return self.backend.path.stat().st_ino if self.backend.path else None
         except OSError:
             return None
+
+    def is_writable(self) -> bool:
+        """False for a SQLite file that a script had better not open.
+
+        A missing one would be made where the app may not look. And even a reader makes a -wal and
+        a -shm, which would be this user's and lock the app out.
+        """
+        return self.backend.path is None or os.access(self.backend.path, os.W_OK)
 
     def close_idle(self) -> None:
         self._engine.dispose()

@@ -75,8 +75,18 @@ def _to_schema_3(connection: Connection) -> None:
     run(f"CREATE INDEX {requests}_page ON {requests} (site, page_key)")
 
 
+def _to_schema_4(connection: Connection) -> None:
+    """Adds the unsent drops."""
+    connection.exec_driver_sql(
+        "CREATE TABLE negative_cache_unsent_drops (site BIGINT NOT NULL, node BIGINT NOT NULL, "
+        "key TEXT NOT NULL, token BIGINT NOT NULL, PRIMARY KEY (site, node, key))"
+        + " WITHOUT ROWID"
+        * (connection.dialect.name == "sqlite")
+    )
+
+
 # The first takes schema 1 to schema 2, and so on.
-STEPS: list[Callable[[Connection], None]] = [_to_schema_2, _to_schema_3]
+STEPS: list[Callable[[Connection], None]] = [_to_schema_2, _to_schema_3, _to_schema_4]
 
 # A step that is given up for being slow would be started again, and be as slow.
 _PATIENCE_S = 3600.0

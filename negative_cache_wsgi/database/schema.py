@@ -205,6 +205,16 @@ sampled_requests = Table(
     Index("negative_cache_sampled_requests_page", "site", "page_key"),
 )
 
+unsent_drops = Table(
+    "negative_cache_unsent_drops",
+    metadata,
+    Column("site", BigInteger, primary_key=True),
+    Column("node", BigInteger, primary_key=True),
+    Column("key", Text, primary_key=True),  # the epoch's stands for every entry
+    Column("token", BigInteger, nullable=False),  # random, and new each time that the key is saved
+    sqlite_with_rowid=False,
+)
+
 items = Table(
     "negative_cache_items",
     metadata,

@@ -16,7 +16,6 @@ from ..rules.clients import is_crawl
 from ..rules.decisions import FRESH, MISS, READ_FAILED
 from ..rules.entry import Entry
 from ..rules.headers import hit_headers
-from ..rules.history import emptied
 from ..rules.windows import windows
 from ..settings import Settings
 from ..stores.records import Records
@@ -109,7 +108,7 @@ class Engine(Struct):
         # The pool has logged a failure, and a write without a generation is refused.
         with contextlib.suppress(StoreError):
             if decision.drops:
-                self.records.drop(lookup.page, lookup.reading, emptied)
+                self.records.drop(lookup.page)
             elif lookup.reading is not None and lookup.method == "GET":
                 self.records.reserve(lookup.reading)
         lookup.now = self.now()

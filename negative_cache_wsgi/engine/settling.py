@@ -95,10 +95,10 @@ class Settler(Struct):
 
     def _found(self, lookup: Lookup, status: int, snapshot: bool, now: int) -> None:
         reading = lookup.reading
-        self.records.drop(lookup.page, reading, lambda record: history.found(record, status, now))
+        before = reading.record if reading else None
+        self.records.drop(lookup.page, lambda record: history.found(record, status, now, before))
         if reading and history.is_live(status) and not snapshot:
-            fell_at = reading.record.fell_at if reading.record else 0
-            self.breaker.alive(reading.epoch.breaker, fell_at, now)
+            self.breaker.alive(reading.epoch.breaker, before.fell_at if before else 0, now)
 
     def _dead(
         self, lookup: Lookup, reading: Reading, effect: Effect, head: ResponseHead, now: int

@@ -20,7 +20,7 @@ from ..rules.decisions import STALE, GuardSays
 from ..rules.effects import stored, witness
 from ..rules.entry import Entry, Record
 from ..rules.headers import ResponseHead
-from ..rules.history import emptied, with_entry
+from ..rules.history import with_entry
 from ..settings import Settings
 from ..stores.records import Reading, Records
 from .lookup import Lookup
@@ -76,7 +76,7 @@ class Storer(Struct):
                 )
             except StoreError:
                 # A drop is sent again until it arrives.
-                self.records.drop(lookup.page, None, emptied)
+                self.records.drop(lookup.page)
 
     def _entry(self, lookup: Lookup, reading: Reading, head: ResponseHead, digest: bytes) -> Entry:
         settings, vary, now = self.settings, head.vary_keys(), self.now()

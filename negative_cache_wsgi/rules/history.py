@@ -19,8 +19,9 @@ def is_found(status: int) -> bool:
     return 200 <= status < 400
 
 
-def found(record: Record, status: int, now: int) -> Record:
-    was_dead = record.entries or record.fell_at
+def found(record: Record, status: int, now: int, before: Record | None = None) -> Record:
+    """`before` is the record as it was when the origin was asked."""
+    was_dead = record.entries or record.fell_at or (before and before.entries)
     return Record(
         record.generation,
         alive_at=now if is_live(status) else record.alive_at,

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, exists, or_, select, union_all
 
-from ..database.access import Database, number
+from ..database.access import Cursor, Database, number
 from ..database.keys import path_key, short_key
 from ..database.schema import hosts, is_listed, sites, targets
 from ..errors import StoreError
@@ -23,12 +23,6 @@ from .schedule import oldest_trusted
 _MAX_READINGS = 32
 _NO_MATCH, _PATH_MATCHES, _NOT_LOADED = range(3)
 _ANY_HOST = ""
-
-
-class _Cursor:
-    def __init__(self, connection: Any) -> None:
-        self.execute = connection.cursor().execute
-        self.close = connection.close
 
 
 class Guard:
@@ -67,7 +61,7 @@ class Guard:
         self._details_sql = database.sql(details, "host", "path", *("path", "host", "twin") * 2)
         self.pool = Pool(
             f"the guard's read of {database.backend.name}",
-            lambda: _Cursor(database.connect_for_requests()),
+            lambda: Cursor(database.connect_for_requests()),
             (database.driver_error,),
             lambda cursor: self._probe(cursor, 0),
             database.backend.max_request_connections,
@@ -112,13 +106,13 @@ class Guard:
                     return says
         return "clear"
 
-    def _probe(self, cursor: _Cursor, key: int) -> int:
+    def _probe(self, cursor: Cursor, key: int) -> int:
         settings = self._settings
         values = (key, oldest_trusted(settings, self._now())) if settings.sitemaps else (key,)
         rows = cursor.execute(self._probe_sql, values).fetchall()
         return max(rows)[0] if rows else _NO_MATCH
 
-    def _details(self, cursor: _Cursor, place: tuple[int, str]) -> Any:
+    def _details(self, cursor: Cursor, place: tuple[int, str]) -> Any:
         path, host, twin = place[0], short_key(place[1]), short_key(www_twin(place[1]))
         (row,) = cursor.execute(self._details_sql, (host, path, *(path, host, twin) * 2))
         return row

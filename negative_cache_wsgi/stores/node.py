@@ -25,8 +25,10 @@ class Node:
     that may be lost: the server has restarted, or more drops were owed than a worker can hold.
     """
 
-    def __init__(self, server: Server, epoch_key: bytes, layout: bytes, timeout_s: float) -> None:
-        self.name, self.epoch_key = server.name, epoch_key
+    def __init__(
+        self, number: int, server: Server, epoch_key: bytes, layout: bytes, timeout_s: float
+    ) -> None:
+        self.number, self.name, self.epoch_key = number, server.name, epoch_key
         self._server, self._layout, self._identity = server, layout, b""
         self.pool: Pool[Connection] = Pool(
             server.name,
@@ -40,6 +42,8 @@ class Node:
         # The drops that could not be sent, by key. The epoch's key stands for every entry.
         self.owed: dict[bytes, Drop] = {}
         self._owing = threading.Lock()
+        # At the start and after an outage: it may have missed drops that other processes owed.
+        self.may_be_behind = True
         self._last_seen: tuple[bytes | None, Epoch | None] = None, None
 
     def epoch_in(self, stored: bytes | None) -> Epoch | None:
@@ -142,6 +146,7 @@ class Node:
         # A server that can be read but not written is not back: it could not take a drop.
         must_write(connection, self.epoch_key + b":back", new_token(), 60)
         self._send_owed(connection)
+        self.may_be_behind = True
 
     def _send_owed(self, connection: Connection, _: None = None) -> None:
         with self._owing:

@@ -26,7 +26,8 @@ class Nodes:
         # An epoch names the list of nodes that it was made for, since another list moves keys.
         names = sorted(server.name for server in servers) if len(servers) > 1 else []
         layout = blake2b(" ".join(names).encode(), digest_size=4).digest()
-        self.all = [Node(each, self.prefix + b":epoch", layout, timeout_s) for each in servers]
+        epoch_key = prefix + b":epoch"
+        self.all = [Node(n, each, epoch_key, layout, timeout_s) for n, each in enumerate(servers)]
         self._seeded = [(xxh3_64_intdigest(node.name.encode()), node) for node in self.all]
         self.only = None if names else self.all[0]
         self._agreed = False

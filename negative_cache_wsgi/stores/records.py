@@ -1,10 +1,14 @@
 """Reads and writes each URL's record, so that no stale write wins."""
 
+from __future__ import annotations
+
 import contextlib
 from binascii import b2a_base64
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from hashlib import blake2b
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,6 +21,9 @@ from .contract import Connection, NoRoom, must_write, read
 from .formats import decode_record, encode, new_token
 from .node import Node
 from .nodes import Nodes
+
+if TYPE_CHECKING:
+    from .unsent import UnsentDrops
 
 _ATTEMPTS = 5
 _DIGEST_CHARACTERS = 24
@@ -37,8 +44,8 @@ class Reading(Struct, gc=False):
 class Records:
     """Every method raises StoreError if its node fails."""
 
-    def __init__(self, nodes: Nodes, keep_s: Callable[[Record], int]) -> None:
-        self._nodes, self._keep_s = nodes, keep_s
+    def __init__(self, nodes: Nodes, unsent: UnsentDrops, keep_s: Callable[[Record], int]) -> None:
+        self._nodes, self._unsent, self._keep_s = nodes, unsent, keep_s
 
     def place(self, page: Page) -> tuple[Node, bytes]:
         nodes, digest = self._nodes, blake2b((page.origin + page.resource).encode()).digest()
@@ -49,6 +56,8 @@ class Records:
         node, key = self.place(page)
         if node.owed and (key in node.owed or node.epoch_key in node.owed):
             raise StoreError(f"{node.name} has yet to receive this page's drop")
+        if (node.may_be_behind or node.pool.down) and self._is_behind(node):
+            raise StoreError(f"{node.name} has yet to receive the drops that it missed")
         stored, stored_epoch = node.run(read, (key, node.epoch_key))
         epoch = node.epoch_in(stored_epoch) or self._nodes.renew_epoch(node, stored_epoch)
         return Reading(node, key, epoch, decode_record(stored), stored is None)
@@ -103,28 +112,20 @@ class Records:
         with contextlib.suppress(StoreError):
             if (done := self._swap(*self.place(page), anew)) is not None:
                 return done
-        self.drop(page, None, emptied)
+        self.drop(page)
         return True
 
     def drop(
-        self,
-        page: Page,
-        reading: Reading | None,
-        what_stays: Callable[[Record], Record],
-        insist: bool = False,
+        self, page: Page, what_stays: Callable[[Record], Record] = emptied, insist: bool = False
     ) -> bool:
-        """Starts a generation without entries. Says whether the page was known to have any.
+        """Starts a generation without entries. Says whether the page had any."""
+        node, key = self.place(page)
+        return bool(node.send(partial(self._drop, what_stays=what_stays), key, insist))
 
-        With a reading, the history is taken from that: a live page then costs one round trip.
-        """
-
-        def drop(connection: Connection, key: bytes) -> bool:
-            record = reading.record if reading else decode_record(*connection.read([key]))
-            self._begin(connection, key, what_stays(record or _NO_RECORD))
-            return bool(record and record.entries)
-
-        node, key = (reading.node, reading.key) if reading else self.place(page)
-        return bool(node.send(drop, key, insist))
+    def send_unsent(self, node: Node) -> None:
+        """The drops that any process has left in the database."""
+        for key in self._unsent.taking(node):
+            node.run(node.replace_epoch if key == node.epoch_key else self._drop, key)
 
     def purge(self, pages: Iterable[Page], insist: bool) -> bool:
         """Whether any had an entry. It drops all that it can before it raises."""
@@ -133,12 +134,28 @@ class Records:
             self._nodes.agree_on_layout()
         for page in pages:
             try:
-                found |= self.drop(page, None, emptied, insist and failure is None)
+                found |= self.drop(page, insist=insist and failure is None)
             except StoreError as error:
                 failure = failure or error
         if failure:
             raise failure
         return found
+
+    def _is_behind(self, node: Node) -> bool:
+        node.run(lambda *_: None)  # Raises unless it is back.
+        # While the database fails, the guard lets nothing answer.
+        with contextlib.suppress(StoreError):
+            node.may_be_behind = self._unsent.any_for(node)
+            return node.may_be_behind
+        return False
+
+    def _drop(
+        self, connection: Connection, key: bytes, what_stays: Callable[[Record], Record] = emptied
+    ) -> bool:
+        # As it is now: during a render, other requests may have added to its history.
+        record = decode_record(*connection.read([key])) or _NO_RECORD
+        self._begin(connection, key, what_stays(record))
+        return bool(record.entries)
 
     def _begin(self, connection: Connection, key: bytes, record: Record) -> Record:
         record = replace(record, generation=new_token())

@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from negative_cache_wsgi import StoreError
+from negative_cache_wsgi.publishing import Publisher
+
 from ..support.child import Child, in_child
 from ..support.servers import IS_ROOT
 from ..support.site import SHOP, urlset
@@ -97,6 +100,31 @@ def test_a_user_who_cannot_write_the_file_is_stopped_before_locking_the_app_out(
 
     assert (status, said.endswith("Run this as the user nobody.\n")) == (1, True)
     assert [path.name for path in (home / FILE).parent.iterdir()] == ["cache.sqlite3"]
+
+
+def publish_as(_, user, home, store):
+    from negative_cache_wsgi.cli.config_file import cache_from_config
+
+    (home / "cache.toml").write_text(f"{(home / 'cache.toml').read_text()}\n{store}")
+    cache = cache_from_config(home / "cache.toml")
+    publisher, runtime = Publisher(cache), cache.runtime
+    os.setgid(user)
+    os.setuid(user)
+    origins = publisher.sitemap_origins()
+    with pytest.raises(StoreError):
+        publisher.purge(f"{SHOP}/a", ())
+    runtime.tend()
+    return origins, [path.name for path in (home / FILE).parent.iterdir()]
+
+
+@as_root
+def test_nor_does_that_users_script_open_it_to_publish(home):
+    os.chown(home, APP, APP)
+    sync(home)
+    (home / FILE).parent.chmod(0o777)
+    store = f"enabled = true\nmemcached = ['{home}/no.sock']"
+
+    assert in_child(publish_as, OTHER, home, store) == (None, ["cache.sqlite3"])
 
 
 def test_a_folder_that_everyone_shares_opens_the_file_to_no_one(home):

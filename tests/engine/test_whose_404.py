@@ -1,8 +1,10 @@
 """A 404 that the origin gave one client is not passed off as everybody's."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from ..support.site import BINGBOT, GOOGLEBOT, SHOP
+from ..support.site import BINGBOT, GOOGLEBOT, GOOGLEBOT_MOBILE, SHOP
 
 AHREFS = "Mozilla/5.0 (compatible; AhrefsBot/7.0; +http://ahrefs.com/robot/)"
 IGNORING = [{"prefix": "/", "negative_cache": True, "ignore_params": ["utm_*"]}]
@@ -35,6 +37,22 @@ def test_a_fake_googlebots_404s_end_once_the_page_is_found_alive(make_site):
     site.crawl("/hat")
 
     assert wrong_answers_in_three_days(site, lambda environ: "REMOTE_ADDR" in environ, fake) == []
+
+
+@pytest.mark.parametrize("meanwhile", [[404], [404, 200]], ids=str)
+def test_a_slow_200_disputes_a_404_that_came_during_its_render(site, meanwhile):
+    site.origin.answers(200)
+    with ThreadPoolExecutor(1) as pool, site.origin.holding_next_answer() as arrived:
+        pool.submit(site.request, "/hat")
+        assert arrived.wait(30)
+        for status, agent in zip(meanwhile, (GOOGLEBOT, GOOGLEBOT_MOBILE), strict=False):
+            site.origin.answers(status)
+            site.request("/hat", agent=agent)
+
+    site.origin.answers(404)
+    site.crawl("/hat")
+
+    assert site.cache.explain(f"{SHOP}/hat")["outcome"] == "disputed"
 
 
 def test_a_page_that_was_just_alive_is_not_shared_even_in_its_first_hour(make_site):

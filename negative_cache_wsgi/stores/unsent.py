@@ -1,0 +1,80 @@
+"""Drops that a node has missed, kept in the database so that any worker can send them.
+
+The process that owes them may exit before the node is back, or be the only one cut off from it.
+"""
+
+import secrets
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, delete, func, select
+
+from ..database.access import Cursor, Database, number
+from ..database.forks import holding_off_forks
+from ..database.schema import unsent_drops as drops
+from ..errors import StoreError
+from ..support.pool import Pool
+from .node import Drop, Node
+
+MAX_UNSENT = 100_000
+_BATCH = 500
+
+
+class UnsentDrops:
+    """Every method raises StoreError if the database fails."""
+
+    def __init__(self, database: Database, reads: Pool[Cursor]) -> None:
+        self._database, self._reads = database, reads
+        self._saved: dict[Node, dict[bytes, Drop]] = {}
+        self._in_site = drops.c.site == number(database.site)
+        of_node = select(drops.c.key, drops.c.token).where(
+            self._in_site, drops.c.node == bindparam("node")
+        )
+        self._batch_sql = f"{database.sql(of_node, 'node')} LIMIT {_BATCH}"
+
+    def save(self, node: Node) -> None:
+        """Adds what this process has come to owe since the last call."""
+        owed, saved = node.owed.copy(), self._saved.get(node, {})
+        # In one order, so that two workers do not deadlock.
+        if keys := sorted(key for key, drop in owed.items() if saved.get(key) is not drop):
+            if not self._database.is_writable():
+                raise StoreError(f"{self._database.backend.name} is missing, or another user's.")
+            with self._database.write() as connection:
+                self._add(connection, node, keys)
+                count = select(func.count()).where(*self._of(node))
+                if connection.execute(count).scalar_one() > MAX_UNSENT:
+                    connection.execute(delete(drops).where(*self._of(node)))
+                    self._add(connection, node, [node.epoch_key])
+        self._saved[node] = owed
+
+    def any_for(self, node: Node) -> bool:
+        return bool(self._reads.run(self._batch, node))
+
+    def taking(self, node: Node) -> Iterator[bytes]:
+        """The keys to drop. One is forgotten only after the caller has asked for the next."""
+        while self._database.is_writable() and (batch := self._reads.run(self._batch, node)):
+            keys, tokens = zip(*batch, strict=True)
+            yield from (key.encode() for key in keys)
+            # A key that was saved again meanwhile has a new token, and stays.
+            sent = drops.c.key.in_(keys), drops.c.token.in_(set(tokens))
+            with self._database.write() as connection:
+                connection.execute(delete(drops).where(*self._of(node), *sent))
+
+    def _of(self, node: Node) -> tuple[Any, Any]:
+        return self._in_site, drops.c.node == node.number
+
+    def _batch(self, cursor: Cursor, node: Node) -> Any:
+        with holding_off_forks():
+            return cursor.execute(self._batch_sql, (node.number,)).fetchall()
+
+    def _add(self, connection: Connection, node: Node, keys: list[bytes]) -> None:
+        token = {"token": secrets.randbits(62)}
+        row = {"site": self._database.site, "node": node.number, **token}
+        self._database.insert_all(
+            connection,
+            drops,
+            [{**row, "key": key.decode()} for key in keys],
+            lambda insert: insert.on_conflict_do_update(
+                index_elements=list(drops.primary_key), set_=token
+            ),
+        )
