@@ -77,11 +77,10 @@ def _to_schema_3(connection: Connection) -> None:
 
 def _to_schema_4(connection: Connection) -> None:
     """Adds the unsent drops."""
+    options = " WITHOUT ROWID" if connection.dialect.name == "sqlite" else ""
     connection.exec_driver_sql(
         "CREATE TABLE negative_cache_unsent_drops (site BIGINT NOT NULL, node BIGINT NOT NULL, "
-        "key TEXT NOT NULL, token BIGINT NOT NULL, PRIMARY KEY (site, node, key))"
-        + " WITHOUT ROWID"
-        * (connection.dialect.name == "sqlite")
+        f"key TEXT NOT NULL, token BIGINT NOT NULL, PRIMARY KEY (site, node, key)){options}"
     )
 
 

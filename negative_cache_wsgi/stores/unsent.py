@@ -30,7 +30,7 @@ class UnsentDrops:
         of_node = select(drops.c.key, drops.c.token).where(
             self._in_site, drops.c.node == bindparam("node")
         )
-        self._batch_sql = f"{database.sql(of_node, 'node')} LIMIT {_BATCH}"
+        self._batch_sql = f"{database.sql(of_node.order_by(drops.c.key), 'node')} LIMIT {_BATCH}"
 
     def save(self, node: Node) -> None:
         """Adds what this process has come to owe since the last call."""
@@ -55,8 +55,8 @@ class UnsentDrops:
         while self._database.is_writable() and (batch := self._reads.run(self._batch, node)):
             keys, tokens = zip(*batch, strict=True)
             yield from (key.encode() for key in keys)
-            # A key that was saved again meanwhile has a new token, and stays.
-            sent = drops.c.key.in_(keys), drops.c.token.in_(set(tokens))
+            # A key that was saved meanwhile has a new token, and stays.
+            sent = drops.c.key.between(keys[0], keys[-1]), drops.c.token.in_(set(tokens))
             with self._database.write() as connection:
                 connection.execute(delete(drops).where(*self._of(node), *sent))
 
