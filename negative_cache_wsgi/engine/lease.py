@@ -29,6 +29,7 @@ class Lease(Struct):
         return self.records.update(self.reading, taking)
 
     def give_back(self) -> None:
+        """Even after an invalidation, or the next crawler would wait for nobody."""
         giving_back = changing(self.entry, lambda it: leases.released(it, self.until))
         with contextlib.suppress(StoreError):  # It then runs out by itself.
-            self.records.update(self.reading, giving_back)
+            self.records.amend(self.reading, giving_back)

@@ -121,8 +121,7 @@ class Rechecks:
         finally:
             if outcome is None and recheck.last_word.acquire(blocking=False):
                 outcome = "recheck-error"
-            if outcome == "recheck-error":
-                recheck.lease.give_back()
+            recheck.lease.give_back()
             if outcome:
                 self._metrics.count(catalog.CACHE, outcome)
             self._end(recheck)

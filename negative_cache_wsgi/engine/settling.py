@@ -24,7 +24,6 @@ from ..stores.records import Reading, Records
 from ..targets.sightings import Sightings
 from .breaker import SharedBreaker
 from .doubts import Doubts
-from .lease import Lease
 from .lookup import Lookup
 from .probes import Probes
 from .storing import Copy, Storer
@@ -103,7 +102,7 @@ class Settler(Struct):
     def _dead(
         self, lookup: Lookup, reading: Reading, effect: Effect, head: ResponseHead, now: int
     ) -> Copy | None:
-        page, entry, records = lookup.page, lookup.entry, self.records
+        page, records = lookup.page, self.records
         if effects.witness(lookup.decision, lookup.method) != "crawl":
             self.probes.confirmed[page.route] += 1
         if effect in ("confirm", "renew"):
@@ -122,8 +121,6 @@ class Settler(Struct):
         if effect == "store":
             return self.storer.begin(lookup, reading, head, guard)
         self.metrics.count(CACHE, "skipped-breaker")
-        if entry and lookup.decision is STALE:
-            Lease(self.settings, records, reading, entry, lookup.now).give_back()
         return None
 
     def _confirm(

@@ -99,6 +99,10 @@ class Records:
 
         return bool(self._swap(reading.node, reading.key, while_unchanged))
 
+    def amend(self, reading: Reading, change: Change) -> None:
+        """For a change that is right whatever has happened to the record since the reading."""
+        self._swap(reading.node, reading.key, lambda record, _: change(record))
+
     def supersede(self, page: Page, change: Change) -> bool:
         """Changes the record as it is now, and starts a generation. False if `change` declined.
 

@@ -87,6 +87,23 @@ def test_an_origin_that_raises_leaves_nobody_waiting(make_site, waits):
     assert waits == []
 
 
+@pytest.mark.parametrize("asked_by", ["a crawler", "a re-check"])
+@pytest.mark.parametrize("status", [404, 503])
+def test_an_invalidation_during_a_render_leaves_nobody_waiting(
+    make_site, store, waits, asked_by, status
+):
+    site = make_site(max_wait_ms=20, **store)
+    site.crawl("/hat")
+    site.clock.advance(hours=6 if asked_by == "a crawler" else 2)
+    site.origin.answers(status)
+    with ThreadPoolExecutor(1) as pool, rendering(site, pool):
+        site.cache.invalidate()
+    site.settle()
+
+    assert not site.request("/hat").from_storage
+    assert waits == []
+
+
 def test_the_wait_is_bounded(make_site, waits):
     site = make_site(max_wait_ms=20)
     expire(site)

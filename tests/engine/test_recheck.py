@@ -178,22 +178,24 @@ def test_a_server_without_threads_gets_one_recheck_at_a_time(make_site, setting,
     assert site.outcomes["recheck-gone"] == started
 
 
-def test_rechecks_share_a_few_threads(make_site):
+def test_rechecks_share_a_few_threads(make_site, monkeypatch):
     site, threads = make_site(max_concurrent_checks=2), set()
     paths = [f"/hat-{number}" for number in range(20)]
     go_stale(site, *paths)
 
-    def app(environ, start_response):
-        threads.add(threading.current_thread())
-        start_response("404 Not Found", [])
-        return []
+    asker = site.cache.runtime.asker
 
-    site.origin.app = app
+    # Not in the app: under ASGI, that runs on threads of the test's own.
+    def noting(request, method, ask=asker.ask):
+        threads.add(threading.current_thread())
+        return ask(request, method)
+
+    monkeypatch.setattr(asker, "ask", noting)
     for path in paths:
         site.crawl(path)
 
     assert site.outcomes["recheck-gone"] == 20
-    assert len(threads) <= 2
+    assert 1 <= len(threads) <= 2
 
 
 def test_an_app_that_has_only_imported_django_is_rechecked_without_a_fault(caplog):
