@@ -99,6 +99,8 @@ class Runtime:
         self._reconnected_at = time.monotonic()
         self._file: int | None = None
         self._tending = Periodic("tend connections", 0.5, self.tend)
+        self._forwarding = Periodic("forward missed drops", 0.5, self.forward_drops)
+        self._forwarding_now = threading.Lock()
         poll_s = min(2, settings.sitemap_refresh_ms / 1000)
         self._walking = Periodic(
             "walk the sitemaps", poll_s, self.walker.walk_if_due, wait_first=False
@@ -157,6 +159,7 @@ class Runtime:
         if self.settings.enabled:
             self.journal.start()
         self._tending.start()
+        self._forwarding.start()
         if walk and self.settings.sitemaps is not None and self.settings.sitemap_refresh_ms:
             self._walking.start()
 
@@ -171,6 +174,7 @@ class Runtime:
             yield
         except StoreError:
             self._tending.start()
+            self._forwarding.start()
             raise
 
     def _drop_entries(self, url: str) -> None:
@@ -186,17 +190,22 @@ class Runtime:
         if replaced or time.monotonic() - self._reconnected_at > _RECONNECT_EVERY_S:
             self._reconnected_at = time.monotonic()
             self._close_connections()
-        self._save_owed()
-        for node in self.nodes.all:
-            if self.settings.enabled and not node.pool.down:
-                with contextlib.suppress(StoreError):
-                    self.records.send_unsent(node)
+
+    def forward_drops(self) -> None:
+        """Apart from `tend`, since it waits for the database with patience."""
+        with self._forwarding_now:
+            self._save_owed()
+            for node in self.nodes.all:
+                if self.settings.enabled and not node.pool.down:
+                    with contextlib.suppress(StoreError):
+                        self.records.send_unsent(node)
 
     def close(self, wait_s: float) -> None:
         atexit.unregister(self._close_at_exit)
         give_up_at = time.monotonic() + wait_s
         self.walker.stopping.set()
         self._tending.stop()
+        self._forwarding.stop()
         self.rechecks.close(wait_s)
         self._walking.stop(give_up_at - time.monotonic())
         self.asker.threads.close()

@@ -98,9 +98,10 @@ class Database:
         timeout_s = self.request_timeout_s * _TIMEOUTS_TO_OPEN
 
         def connect() -> Any:
-            with self._using(named=False), self._engine.connect() as connection:
-                self._prepare(connection, timeout_s)
-            return self.backend.connect(self.request_timeout_s, for_requests=True)
+            with self._using(named=False):
+                with self._engine.connect() as connection:
+                    self._prepare(connection, timeout_s)
+                return self.backend.connect(self.request_timeout_s, for_requests=True)
 
         return call_within(timeout_s, "connect", connect)
 

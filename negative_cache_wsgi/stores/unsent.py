@@ -4,13 +4,12 @@ The process that owes them may exit before the node is back, or be the only one 
 """
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, func, select
+from sqlalchemy import Connection, bindparam, delete, exists, func, select
 
 from ..database.access import Cursor, Database, number
-from ..database.forks import holding_off_forks
 from ..database.schema import unsent_drops as drops
 from ..errors import StoreError
 from ..support.pool import Pool
@@ -27,10 +26,8 @@ class UnsentDrops:
         self._database, self._reads = database, reads
         self._saved: dict[Node, dict[bytes, Drop]] = {}
         self._in_site = drops.c.site == number(database.site)
-        of_node = select(drops.c.key, drops.c.token).where(
-            self._in_site, drops.c.node == bindparam("node")
-        )
-        self._batch_sql = f"{database.sql(of_node.order_by(drops.c.key), 'node')} LIMIT {_BATCH}"
+        of_node = exists().where(self._in_site, drops.c.node == bindparam("node"))
+        self._any_sql = database.sql(select(of_node), "node")
 
     def save(self, node: Node) -> None:
         """Adds what this process has come to owe since the last call."""
@@ -48,11 +45,13 @@ class UnsentDrops:
         self._saved[node] = owed
 
     def any_for(self, node: Node) -> bool:
-        return bool(self._reads.run(self._batch, node))
+        """For a request, so it waits no longer than the guard would."""
+        rows = self._reads.run(lambda it, _: it.execute(self._any_sql, (node.number,)).fetchall())
+        return bool(rows[0][0])
 
     def taking(self, node: Node) -> Iterator[bytes]:
         """The keys to drop. One is forgotten only after the caller has asked for the next."""
-        while self._database.is_writable() and (batch := self._reads.run(self._batch, node)):
+        while self._database.is_writable() and (batch := self._batch(node)):
             keys, tokens = zip(*batch, strict=True)
             yield from (key.encode() for key in keys)
             # A key that was saved meanwhile has a new token, and stays.
@@ -63,9 +62,10 @@ class UnsentDrops:
     def _of(self, node: Node) -> tuple[Any, Any]:
         return self._in_site, drops.c.node == node.number
 
-    def _batch(self, cursor: Cursor, node: Node) -> Any:
-        with holding_off_forks():
-            return cursor.execute(self._batch_sql, (node.number,)).fetchall()
+    def _batch(self, node: Node) -> Sequence[Any]:
+        of_node = select(drops.c.key, drops.c.token).where(*self._of(node))
+        with self._database.read() as connection:
+            return connection.execute(of_node.order_by(drops.c.key).limit(_BATCH)).all()
 
     def _add(self, connection: Connection, node: Node, keys: list[bytes]) -> None:
         token = {"token": secrets.randbits(62)}

@@ -113,7 +113,7 @@ def publish_as(_, user, home, store):
     origins = publisher.sitemap_origins()
     with pytest.raises(StoreError):
         publisher.purge(f"{SHOP}/a", ())
-    runtime.tend()
+    runtime.forward_drops()
     return origins, [path.name for path in (home / FILE).parent.iterdir()]
 
 

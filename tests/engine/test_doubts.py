@@ -125,7 +125,7 @@ def test_a_doubt_waits_for_a_store_that_is_away(make_site, memcached):
         relay.is_cut = True
         visit(site, 200)
         relay.is_cut = False
-        site.cache.runtime.tend()
+        site.tend()
         site.settle()
 
         assert site.cache.explain(f"{SHOP}/hat")["outcome"] == "doubted"

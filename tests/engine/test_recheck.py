@@ -93,7 +93,7 @@ def test_a_late_recheck_is_an_error_and_its_result_is_ignored(site):
         site.request("/old-hat")
         assert arrived.wait(30)
         site.clock.advance(seconds=31)
-        site.cache.runtime.tend()
+        site.tend()
         assert site.outcomes == {"stored": 1, "recheck-error": 1}
 
     assert site.crawl("/old-hat").headers["Age"] == "7231"

@@ -31,7 +31,7 @@ def cut(relay, site):
     relay.is_cut = True
     yield
     relay.is_cut = False
-    site.cache.runtime.tend()
+    site.tend()
 
 
 def test_a_header_that_is_a_subclass_of_str_is_stored(site):
@@ -80,7 +80,7 @@ def test_a_worker_too_busy_to_hear_its_database_loses_no_entry(make_site, databa
 
     with ThreadPoolExecutor(32) as pool:
         list(pool.map(crawl_and_compute, range(32)))
-    wait_until(lambda: busy.cache.runtime.tend() or not busy.cache.runtime.nodes.only.pool.down)
+    wait_until(lambda: busy.tend() or not busy.cache.runtime.nodes.only.pool.down)
 
     assert gave_up.is_set()
     assert hits(make_site(**database), PATHS) == set(PATHS)

@@ -133,10 +133,10 @@ def test_a_full_redis_loses_no_drop(make_site, server):
     ask(server, "CONFIG SET", "maxmemory", 1)
     with pytest.raises(StoreError, match="full"):
         site.cache.purge(SHOP + PATHS[0])
-    site.cache.runtime.tend()
+    site.tend()
     assert not site.crawl(PATHS[0]).from_storage
     ask(server, "CONFIG SET", "maxmemory", 0)
-    site.cache.runtime.tend()
+    site.tend()
 
     assert hits(site, PATHS) == set(PATHS[1:])
 

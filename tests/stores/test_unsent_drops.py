@@ -10,7 +10,7 @@ from negative_cache_wsgi.stores import node, unsent
 from ..database.tables import contents, engine_for
 from ..support.faults import hits, wait_for_hits, warnings_about
 from ..support.model_faults import Relay
-from ..support.servers import Memcached
+from ..support.servers import Memcached, wait_until
 from ..support.site import SHOP
 
 PATHS = [f"/hat-{number}" for number in range(10)]
@@ -33,7 +33,7 @@ def worker(make_site, server, database):
             site = make_site(**{kind: store}, **database, **settings)
             site.relay, relay.is_cut = relay, is_cut
             site.cache.runtime._tending.stop()
-            site.tend = site.cache.runtime.tend
+            site.cache.runtime._forwarding.stop()
             return site
 
         yield make
@@ -209,3 +209,15 @@ def test_a_script_in_another_folder_says_so_and_makes_no_database(
 
     assert warnings_about("Could not save the drops", caplog)
     assert not (tmp_path / "stray.sqlite3").exists()
+
+
+def test_the_background_threads_do_it_all_by_themselves(make_site, memcached):
+    serving = make_site(memcached=[memcached.address])
+    wait_for_hits(serving, PATHS)
+    with contextlib.closing(Relay(memcached)) as relay:
+        script = make_site(memcached=[relay.address])
+        relay.is_cut = True
+        fail_to_purge(script, PATHS[0])
+        serving.origin.answers(200)
+
+        wait_until(lambda: serving.crawl(PATHS[0]).status == 200, what="the purge")

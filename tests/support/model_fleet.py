@@ -40,6 +40,7 @@ class Fleet:
         for site in self.workers:
             # The machine does the housekeeping itself, so that a run can be repeated.
             site.cache.runtime._tending.stop()
+            site.cache.runtime._forwarding.stop()
             site.cache.runtime.engine.doubts.job.stop()
             site.cache.metrics.close()
         self.clock = self.workers[0].clock
@@ -84,7 +85,7 @@ class Fleet:
 
     def tend(self):
         for site in self.workers:
-            site.cache.runtime.tend()
+            site.tend()
             site.cache.runtime.engine.doubts.drain()
             _await_writes(site)
 

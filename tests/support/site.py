@@ -172,6 +172,11 @@ class Site:
         runtime.engine.doubts.job.run_once()
         runtime.sightings.job.run_once()
 
+    def tend(self):
+        """What the background threads do for a store that has failed."""
+        self.cache.runtime.tend()
+        self.cache.runtime.forward_drops()
+
     def counted(self, series=""):
         """The counters under a series, by the rest of their names."""
         self.cache.metrics.send()

@@ -169,6 +169,6 @@ def test_headers_too_large_for_the_store_cost_no_other_entry(make_site, store, c
 
     assert site.crawl("/cap").status == 404
 
-    site.cache.runtime.tend()
+    site.tend()
     assert site.crawl("/hat").from_storage
     assert faults(caplog) == []
