@@ -1,16 +1,15 @@
 """Any HTTP server as the origin."""
 
-import os
 import re
+import ssl
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import cached_property, partial
 from http import HTTPStatus
-from typing import IO, Any
-from urllib.parse import quote, unquote
 
-import urllib3
-from urllib3.connection import HTTPConnection, HTTPSConnection
+import httpcore2
 from werkzeug.http import is_hop_by_hop_header, parse_list_header
-from werkzeug.wsgi import get_content_length, get_input_stream
+from werkzeug.wsgi import ClosingIterator, get_content_length, get_input_stream
 
 from .errors import SettingsError
 from .request import urls
@@ -27,6 +26,7 @@ _UNSENDABLE = re.compile(r"[^!-~]|#")
 _PARENT_SEGMENT = re.compile(r"[/\\]\.\.(?:[/\\;?#]|\Z)")
 # curl and Java clients offer these on ordinary requests, and expect an ordinary answer.
 _OPTIONAL_UPGRADES = {"h2c", "h2", "http", "tls"}
+_FAULTS = (httpcore2.NetworkError, httpcore2.ProtocolError, httpcore2.TimeoutException, OSError)
 
 
 class OriginProxy:
@@ -35,6 +35,9 @@ class OriginProxy:
     It passes the path and query on as they were sent, follows no redirect, keeps no cookies, and
     ignores proxy variables. The origin gets its own name as `Host` and the client's as
     `X-Forwarded-Host`, unless `preserve_host` is set.
+
+    Each request has a connection of its own. An origin can send bytes after a response's end, at
+    any time, and on a reused connection they would be taken for the next client's response.
     """
 
     def __init__(self, url: str, *, timeout: float = 60.0, preserve_host: bool = False) -> None:
@@ -48,68 +51,59 @@ class OriginProxy:
         if "?" in base or "@" in url.split("/")[2]:
             raise SettingsError("The origin's URL must have no query, user or password.")
         self._base = base.rstrip("/")
-        self._timeout = urllib3.Timeout(connect=min(timeout, 10), read=timeout)
+        self._address = httpcore2.URL(self._origin)
+        self._timeouts = {"connect": min(timeout, 10), "read": timeout, "write": timeout}
         self._preserve_host = preserve_host
-        self._pools: dict[int, urllib3.HTTPConnectionPool] = {}
         self._faults = FaultLog()
 
     def __call__(self, environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
         if _needs_upgrade(environ):
             fix = "This proxy cannot upgrade a connection. Route WebSockets straight to the origin."
             return _refuse(start_response, HTTPStatus.NOT_IMPLEMENTED, fix)
-        try:
-            response = self._send(environ)
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            self._faults.report(f"reach {self._origin}", OSError(error))
-            timed_out = isinstance(error, urllib3.exceptions.TimeoutError) and not isinstance(
-                error, urllib3.exceptions.NewConnectionError
-            )
-            return _refuse(start_response, HTTPStatus(504 if timed_out else 502))
-        except ValueError:
-            return _refuse(start_response, HTTPStatus.BAD_REQUEST)
-        headers = _end_to_end(
-            [(name, " ".join(v.splitlines())) for name, v in response.headers.iteritems()]
-        )
-        if response.chunked:
-            headers = [header for header in headers if header[0].lower() != "content-length"]
-        start_response(f"{response.status} {response.reason or 'Unknown'}", headers)
-        return _Body(response)
+        with ExitStack() as cleanup:
+            connection = httpcore2.HTTPConnection(self._address.origin, ssl_context=self._tls)
+            cleanup.callback(connection.close)
+            try:
+                response = connection.handle_request(self._request(environ))
+            except (ValueError, httpcore2.LocalProtocolError):
+                return _refuse(start_response, HTTPStatus.BAD_REQUEST)
+            except _FAULTS as error:
+                self._faults.report(f"reach {self._origin}", OSError(error))
+                timed_out = isinstance(error, httpcore2.TimeoutException)
+                return _refuse(start_response, HTTPStatus(504 if timed_out else 502))
+            headers = [(n.decode("latin-1"), v.decode("latin-1")) for n, v in response.headers]
+            reason = response.extensions["reason_phrase"].decode("latin-1") or "Unknown"
+            start_response(f"{response.status} {reason}", _end_to_end(headers))
+            # It raises if the origin stops short, so a cut-off page is neither whole nor stored.
+            return ClosingIterator(response.iter_stream(), cleanup.pop_all().close)
 
-    def _send(self, environ: Environ) -> Any:
+    @cached_property
+    def _tls(self) -> ssl.SSLContext | None:
+        """Made once, since it reads every certificate; and late, since gevent patches late."""
+        return ssl.create_default_context() if self._address.scheme == b"https" else None
+
+    def _request(self, environ: Environ) -> httpcore2.Request:
         target = _request_target(environ)
         path = urls.unescape_fully(target.partition("?")[0])
         if not target.startswith("/") or (self._base and _PARENT_SEGMENT.search(path)):
             raise ValueError("the path leaves the origin's base")
-        method = environ["REQUEST_METHOD"]
-        body: IO[bytes] | None = None
+        headers = self._request_headers(environ)
+        body: Iterator[bytes] | None = None
         if get_content_length(environ) or "HTTP_TRANSFER_ENCODING" in environ:
-            body = get_input_stream(environ)
-        # Once more for a kept-alive connection that the origin closed; never after a timeout.
-        may_repeat = body is None and method in ("GET", "HEAD")
-        while True:
-            try:
-                return self._pool().urlopen(
-                    method,
-                    quote(self._base + target),
-                    body=body,
-                    headers=self._request_headers(environ),
-                    retries=False,
-                    redirect=False,
-                    preload_content=False,
-                    decode_content=False,
-                )
-            except urllib3.exceptions.ProtocolError:
-                if not may_repeat:
-                    raise
-                may_repeat = False
-
-    def _pool(self) -> urllib3.HTTPConnectionPool:
-        pid = os.getpid()
-        if pid not in self._pools:
-            pool = urllib3.connection_from_url(self._origin, maxsize=32, timeout=self._timeout)
-            pool.ConnectionCls = _VerbatimTLS if pool.scheme == "https" else _Verbatim
-            self._pools.setdefault(pid, pool)
-        return self._pools[pid]
+            body = iter(partial(get_input_stream(environ).read, _CHUNK_BYTES), b"")
+            if "Content-Length" not in headers:
+                headers["Transfer-Encoding"] = "chunked"
+        elif environ["REQUEST_METHOD"] in ("POST", "PUT", "PATCH"):
+            headers["Content-Length"] = "0"
+        return httpcore2.Request(
+            environ["REQUEST_METHOD"],
+            self._address,
+            headers=[
+                (n.encode("latin-1"), v.encode("latin-1").strip()) for n, v in headers.items()
+            ],
+            content=body,
+            extensions={"target": (self._base + target).encode(), "timeout": self._timeouts},
+        )
 
     def _request_headers(self, environ: Environ) -> dict[str, str]:
         sent = [
@@ -119,9 +113,10 @@ class OriginProxy:
         ]
         # Headers that the client's Connection names stay: entries are keyed on what it sent.
         headers = {name: value for name, value in sent if not is_hop_by_hop_header(name)}
-        headers.setdefault("User-Agent", urllib3.util.SKIP_HEADER)
+        headers.setdefault("Accept-Encoding", "identity")
+        headers["Connection"] = "close"
+        headers["Host"] = self._origin.partition("://")[2]
         headers.pop("Expect", None)
-        headers.pop("Host", None)
         headers.pop("Http2-Settings", None)
         authority = environ.get("HTTP_HOST", "")[: urls.MAX_AUTHORITY_LENGTH]
         if where := urls.origin_and_host(environ["wsgi.url_scheme"], authority):
@@ -134,33 +129,6 @@ class OriginProxy:
         if any(clients):
             headers["X-Forwarded-For"] = ", ".join(filter(None, clients))
         return headers
-
-
-class _Verbatim(HTTPConnection):
-    """A pool re-spells a target unless all of it is quoted. This takes that quoting off again."""
-
-    def putrequest(self, method: str, url: str, *args: Any, **options: Any) -> None:
-        super().putrequest(method, unquote(url), *args, **options)
-
-
-class _VerbatimTLS(_Verbatim, HTTPSConnection):
-    pass
-
-
-class _Body:
-    """Raises if the origin stops short, so that a cut-off page is neither whole nor stored."""
-
-    def __init__(self, response: Any) -> None:
-        self._response = response
-
-    def __iter__(self) -> Iterator[bytes]:
-        while chunk := self._response.read1(_CHUNK_BYTES, decode_content=False):
-            yield chunk
-
-    def close(self) -> None:
-        # A response that was read to its end has given its connection back already.
-        self._response.close()
-        self._response.release_conn()
 
 
 def _request_target(environ: Environ) -> str:
@@ -184,6 +152,8 @@ def _needs_upgrade(environ: Environ) -> bool:
 def _end_to_end(headers: Headers) -> Headers:
     connection = ",".join(value for name, value in headers if name.lower() == "connection")
     named = {name.lower() for name in parse_list_header(connection)} | {"proxy-connection"}
+    if any(name.lower() == "transfer-encoding" for name, _ in headers):
+        named.add("content-length")
     return [h for h in headers if not is_hop_by_hop_header(h[0]) and h[0].lower() not in named]
 
 

@@ -8,8 +8,10 @@ import threading
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpcore2
 import pytest
-import urllib3
+from hypothesis import given
+from hypothesis import strategies as st
 from waitress.server import create_server
 from werkzeug.test import Client
 
@@ -18,12 +20,20 @@ from negative_cache_wsgi.proxy import OriginProxy
 
 from ..support.servers import free_port
 
+INTERIM = [
+    b"HTTP/1.1 100 Continue\r\n\r\n",
+    b"HTTP/1.1 102 Processing\r\n\r\n",
+    b"HTTP/1.1 103 Early Hints\r\nLink: </a.css>; rel=preload\r\n\r\n",
+]
+
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        while self.headers["Transfer-Encoding"] and not body.endswith(b"0\r\n\r\n"):
+            body += self.rfile.readline()
         self.server.seen.append((self.requestline, self.headers, body, self.client_address))
         for part in self.server.reply:
             part.wait(30) if isinstance(part, threading.Event) else self.wfile.write(part)
@@ -53,15 +63,85 @@ def site(make_site, server):
     return site
 
 
-def test_a_404_is_stored_and_rechecked_on_one_connection(site, server):
+def test_a_404_is_stored_and_rechecked(site, server):
     site.crawl("/old-hat")
     site.clock.advance(hours=2)
     server.reply = [b"HTTP/1.1 404 Not Found\r\nContent-Length: 4\r\n\r\n"]
 
     assert site.crawl("/old-hat").body == b"dead"
-    site.crawl("/other", method="HEAD")
     assert site.outcomes == {"stored": 1, "recheck-gone": 1}
-    assert len({client for *_, client in server.seen}) == 1
+
+
+@pytest.mark.parametrize("interim", INTERIM)
+def test_an_interim_response_is_passed_over(site, server, interim):
+    server.reply.insert(0, interim)
+
+    assert site.crawl("/old-hat").body == b"dead"
+    assert site.outcomes == {"stored": 1}
+
+
+class Careless(BaseHTTPRequestHandler):
+    """Keeps each connection open, and sends a reply's `late` part once the next request is in."""
+
+    protocol_version = "HTTP/1.1"
+    wbufsize = -1
+    late = b""
+
+    def do_GET(self):
+        now, late = self.server.replies[self.path]
+        self.wfile.write(self.late + now)
+        self.late, self.close_connection = late, False
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+EXCHANGES = st.tuples(
+    st.sampled_from(["GET", "HEAD"]),
+    st.lists(st.sampled_from(INTERIM), max_size=3),
+    st.sampled_from([200, 204, 304, 404]),
+    st.booleans(),
+    st.sampled_from([b"", b"\r\n", b"more", b"HTTP/1.1 410 Gone\r\nContent-Length: 0\r\n\r\n"]),
+    st.booleans(),
+)
+
+
+def test_every_client_gets_its_own_response(server):
+    server.RequestHandlerClass = Careless
+
+    @given(st.lists(EXCHANGES, min_size=2, max_size=5))
+    def run(exchanges):
+        client = Client(OriginProxy(server.url, timeout=10), use_cookies=False)
+        for number, (method, interim, status, chunked, surplus, is_late) in enumerate(exchanges):
+            page = b"page %d" % number
+            framing, body = b"Content-Length: 6", page
+            if chunked:
+                framing, body = b"Transfer-Encoding: chunked", b"6\r\n%s\r\n0\r\n\r\n" % page
+            if method == "HEAD" or status in (204, 304):
+                page, body, surplus = b"", b"", surplus or body
+            head = b"HTTP/1.1 %d X\r\nSet-Cookie: n=%d\r\n%s\r\n\r\n" % (status, number, framing)
+            sent = b"".join(interim) + head + body
+            server.replies = {f"/{number}": (sent, surplus) if is_late else (sent + surplus, b"")}
+
+            got = client.open(f"/{number}", method=method, buffered=True)
+
+            assert (got.status_code, got.data) == (status, page)
+            assert got.headers.getlist("Set-Cookie") == [f"n={number}"]
+
+    run()
+
+
+def test_a_body_of_unknown_length_is_sent_in_chunks(server):
+    unknown = {
+        "CONTENT_LENGTH": "",
+        "HTTP_TRANSFER_ENCODING": "chunked",
+        "wsgi.input_terminated": 1,
+    }
+    Client(OriginProxy(server.url)).post(data=b"a=1", environ_overrides=unknown, buffered=True)
+
+    assert server.seen[0][2] == b"3\r\na=1\r\n0\r\n\r\n"
 
 
 @pytest.mark.parametrize(
@@ -130,6 +210,7 @@ def test_an_https_origin_is_verified_and_gets_the_same_bytes(site, server, tmp_p
     assert site.crawl(SPELLINGS[0]).status == 502
 
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    site.origin.app = OriginProxy(server.url.replace("http", "https"))
     site.crawl(SPELLINGS[0])
 
     assert [line for line, *_ in server.seen] == [f"GET {SPELLINGS[0]} HTTP/1.1"]
@@ -225,7 +306,7 @@ def test_the_response_streams(site, server):
 )
 def test_a_cut_off_response_raises_and_is_not_stored(site, server, rest):
     server.reply, server.closes = [b"HTTP/1.1 404 Not Found\r\n" + rest], True
-    with pytest.raises(urllib3.exceptions.ProtocolError):
+    with pytest.raises(httpcore2.RemoteProtocolError):
         site.crawl("/a")
 
     assert site.outcomes == {}
