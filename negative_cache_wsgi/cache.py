@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from .engine.explain import Explanation, explain
 from .request.crawlers import GOOGLEBOT, MAX_AGENT_LENGTH
 from .request.origin import AskOrigin
-from .rules import sections
 from .settings import Home, Settings
 from .settings.loading import load_settings
 from .support.background import FaultLog
@@ -59,13 +58,7 @@ class Cache:
 
         Raises StoreError if a node was not reached.
         """
-        nodes = self.runtime.nodes
-        if prefix is None:
-            with self.runtime.retrying_drops():
-                nodes.invalidate()
-        else:
-            section = sections.section_of(prefix)
-            nodes.amend(lambda epoch: sections.invalidated(epoch, section), insist=True)
+        self.runtime.invalidate(prefix, insist=True)
 
     def purge(self, url: str) -> bool:
         """Drops a URL's entries, for every device, and says whether it had any.

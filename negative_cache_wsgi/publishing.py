@@ -12,7 +12,6 @@ from urllib.parse import urljoin
 from .cache import Cache
 from .errors import StoreError
 from .request.urls import split_url
-from .rules import sections
 from .sitemaps.hosts import is_local
 from .sitemaps.locations import is_remote
 from .support.background import call_within
@@ -84,19 +83,12 @@ class Publisher:
             for origin in {own, *origins} - {_ANYWHERE}
             for page in runtime.pages.spellings(origin + resource)
         }
-        with runtime.retrying_drops():
-            runtime.records.purge(pages.values(), insist=False)
+        runtime.purge_pages(pages.values(), insist=False)
 
     def invalidate(self, url: str) -> None:
         """On every host, all that starts with a URL's path. Raises StoreError."""
-        runtime = self._cache.runtime
-        section = sections.section_of(_split(url)[2].partition("?")[0].replace("*", "%2A"))
-        try:
-            runtime.nodes.amend(lambda epoch: sections.invalidated(epoch, section))
-        except StoreError:
-            # Of the two, only this is sent again.
-            with runtime.retrying_drops():
-                runtime.nodes.invalidate(insist=False)
+        prefix = _split(url)[2].partition("?")[0].replace("*", "%2A")
+        self._cache.runtime.invalidate(prefix, insist=False)
 
     def _is_astray(self) -> bool:
         backend = self._cache.runtime.database.backend

@@ -5,7 +5,7 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from math import floor
 
@@ -33,8 +33,8 @@ from .metrics.sample import Sample
 from .metrics.sink import StatsdSink
 from .request.crawlers import Crawlers
 from .request.origin import AskOrigin
-from .request.page import Pages
-from .rules import windows
+from .request.page import Page, Pages
+from .rules import sections, windows
 from .rules.clients import Scope
 from .settings import Settings
 from .sitemaps.guard import Guard
@@ -164,8 +164,24 @@ class Runtime:
             self._walking.start()
 
     def purge(self, url: str, insist: bool, twins: bool = True) -> bool:
+        return self.purge_pages(self.pages.spellings(url, twins), insist)
+
+    def purge_pages(self, pages: Iterable[Page], insist: bool) -> bool:
+        """Whether any had an entry. `insist` tries a store that has just failed."""
         with self.retrying_drops():
-            return self.records.purge(self.pages.spellings(url, twins), insist)
+            return self.records.purge(pages, insist)
+
+    def invalidate(self, prefix: str | None, insist: bool) -> None:
+        if prefix is not None:
+            section = sections.section_of(prefix)
+            try:
+                self.nodes.amend(lambda epoch: sections.invalidated(epoch, section), insist)
+                return
+            except StoreError:
+                if insist:
+                    raise
+        with self.retrying_drops():
+            self.nodes.invalidate(insist)
 
     @contextlib.contextmanager
     def retrying_drops(self) -> Iterator[None]:
