@@ -1,4 +1,6 @@
 import secrets
+import zlib
+from collections import defaultdict
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,6 +16,32 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+_SET_UPS = ("store", "protocol")
+_ALWAYS_EVERYWHERE = ("tests/stores/", "tests/system/test_state_machine.py")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--everywhere", action="store_true", help="play each story on every store and protocol"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    """Each story is played on one store, through one protocol. Its name picks them."""
+    if config.getoption("everywhere"):
+        return
+    stories = defaultdict(list)
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        if params.keys() & _SET_UPS and not item.nodeid.startswith(_ALWAYS_EVERYWHERE):
+            own = [repr(params[key]) for key in params if key not in _SET_UPS]
+            stories[(item.function, *own)].append(item)
+    spare = set()
+    for played in stories.values():
+        kept = played[zlib.crc32(played[0].name.encode()) % len(played)]
+        spare.update(item for item in played if item is not kept)
+    items[:] = [item for item in items if item not in spare]
 
 
 @pytest.fixture(scope="session")
