@@ -1,11 +1,12 @@
 """Refuses an address with several servers behind it: a purge would reach only one of them."""
 
 import contextlib
+import os
 import socket
 from collections.abc import Callable
 
 from ..errors import StoreError
-from .contract import Connection
+from .contract import Connection, NoRoom
 
 _TRIAL_CONNECTIONS = 8
 
@@ -22,20 +23,29 @@ def addresses_of_one_host(host: str, port: int, setting: str) -> list[str]:
 class OneServer:
     """Connects. The first time, it opens several connections to see that all reach one server."""
 
-    def __init__(self, connect: Callable[[], Connection], setting: str) -> None:
-        self._connect, self._setting, self._checked = connect, setting, False
+    def __init__(self, connect: Callable[[], Connection], prefix: bytes, setting: str) -> None:
+        self._connect, self._prefix, self._setting, self._checked = connect, prefix, setting, False
 
     def __call__(self) -> Connection:
         if not self._checked:
-            with contextlib.ExitStack() as opened:
-                identities = {
-                    opened.enter_context(contextlib.closing(self._connect())).identity()
-                    for _ in range(_TRIAL_CONNECTIONS)
-                }
-            if len(identities) > 1:
-                raise _several("its connections reach several servers", self._setting)
-            self._checked = True
+            with contextlib.suppress(NoRoom):
+                self._checked = self._check()
         return self._connect()
+
+    def _check(self) -> bool:
+        """False if the trial's value was evicted, which shows nothing."""
+        key = b"%s:trial:%s" % (self._prefix, os.urandom(8).hex().encode())
+        with contextlib.ExitStack() as opened:
+            writer, *readers = (
+                opened.enter_context(contextlib.closing(self._connect()))
+                for _ in range(_TRIAL_CONNECTIONS)
+            )
+            writer.write(key, b"written", 60)
+            *others_saw, writer_saw = (any(each.read([key])) for each in (*readers, writer))
+            writer.remove(key)
+        if writer_saw and not all(others_saw):
+            raise _several("its connections reach several servers", self._setting)
+        return writer_saw
 
 
 def _several(cause: str, setting: str) -> StoreError:

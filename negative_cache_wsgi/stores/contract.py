@@ -7,6 +7,8 @@ from ..errors import StoreError
 
 FOREVER = 0
 
+Item = tuple[bytes, bytes, int]  # key, value, keep_s
+
 
 class NoRoom(Exception):
     """The store refused one value for its size, which is no reason to give the store up."""
@@ -25,6 +27,12 @@ class Connection(Protocol):
         """Each key's value, in one round trip."""
 
     def write(self, key: bytes, value: bytes, keep_s: int) -> None: ...
+
+    def write_all(self, items: Sequence[Item]) -> None:
+        """Some dozens of small values in one round trip, or on memcached one for each `keep_s`.
+
+        Raises NoRoom if any was refused. Others may have been written.
+        """
 
     def offer(self, key: bytes, value: bytes, keep_s: int) -> None:
         """Writes only if the key is free. It need not wait to learn whether it did.

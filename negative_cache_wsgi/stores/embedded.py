@@ -1,6 +1,7 @@
 """The store contract in the database, for sites with no other store. `rings` bounds its size."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -9,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from ..database.access import Database, number
 from ..database.schema import items
-from .contract import FOREVER, Server
+from .contract import FOREVER, Item, Server
 from .rings import is_brief, ring_bytes
 
 # A row's own overhead, and its index entry.
@@ -96,6 +97,13 @@ class Embedded:
     def write(self, key: bytes, value: bytes, keep_s: int) -> None:
         ring, size = self._make_room(key, value, keep_s)
         self._change(ring.write, (*_row(key), size, value))
+
+    def write_all(self, items: Sequence[Item]) -> None:
+        # A pipeline is one transaction. It locks its rows in one order, so that none deadlocks.
+        writes = [(*self._make_room(*item), *item) for item in sorted(items)]
+        with nullcontext() if self._database.backend.path else self._connection.pipeline():
+            for ring, size, key, value, _ in writes:
+                self._change(ring.write, (*_row(key), size, value))
 
     def offer(self, key: bytes, value: bytes, keep_s: int) -> None:
         ring, size = self._make_room(key, value, keep_s)

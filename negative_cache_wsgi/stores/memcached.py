@@ -9,7 +9,7 @@ from pymemcache.client.base import Client
 from pymemcache.exceptions import MemcacheError, MemcacheServerError, MemcacheUnexpectedCloseError
 
 from .addresses import OneServer, addresses_of_one_host
-from .contract import FOREVER, NoRoom, Server
+from .contract import FOREVER, Item, NoRoom, Server
 
 Address = tuple[str, int] | str
 
@@ -18,9 +18,9 @@ _MAX_CONNECTIONS = 64
 _MAX_EXPIRY_S = 30 * 86_400
 
 
-def memcached_server(address: Address, timeout_s: float) -> Server:
+def memcached_server(address: Address, prefix: bytes, timeout_s: float) -> Server:
     name = address if isinstance(address, str) else f"{address[0]}:{address[1]}"
-    connect = OneServer(partial(_connect, address, timeout_s), "memcached")
+    connect = OneServer(partial(_connect, address, timeout_s), prefix, "memcached")
     return Server(f"memcached {name}", connect, (MemcacheError,), _MAX_CONNECTIONS)
 
 
@@ -59,6 +59,11 @@ class Memcached:
 
     def write(self, key: bytes, value: bytes, keep_s: int) -> None:
         _storing(self._client.set, key, value, _expiry(keep_s))
+
+    def write_all(self, items: Sequence[Item]) -> None:
+        for expiry in {_expiry(keep_s) for _, _, keep_s in items}:
+            values = {key: value for key, value, keep_s in items if _expiry(keep_s) == expiry}
+            _storing(self._client.set_many, values, expiry)
 
     def offer(self, key: bytes, value: bytes, keep_s: int) -> None:
         self._client.add(key, value, _expiry(keep_s), noreply=True)

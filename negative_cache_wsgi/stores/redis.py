@@ -15,7 +15,7 @@ from redis.exceptions import OutOfMemoryError
 from ..errors import StoreError
 from ..settings.loading import settings_error
 from .addresses import OneServer, addresses_of_one_host
-from .contract import NoRoom, Server
+from .contract import Item, NoRoom, Server
 from .rings import is_brief, ring_bytes
 
 _MAX_CONNECTIONS = 64
@@ -62,7 +62,7 @@ def redis_server(url: str, prefix: bytes, max_bytes: int, timeout_s: float) -> S
         ) from None
     given = pool.connection_kwargs
     name = given.get("path") or f"{given.get('host', 'localhost')}:{given.get('port', 6379)}"
-    connect = OneServer(partial(Redis, pool, prefix, max_bytes), "redis")
+    connect = OneServer(partial(Redis, pool, prefix, max_bytes), prefix, "redis")
     return Server(f"Redis {name}", connect, (RedisError,), _MAX_CONNECTIONS)
 
 
@@ -96,6 +96,18 @@ class Redis:
     def write(self, key: bytes, value: bytes, keep_s: int) -> None:
         self._write("write", key, keep_s, value)
 
+    def write_all(self, items: Sequence[Item]) -> None:
+        connection, refused = self._connection, False
+        commands = [self._command("write", key, keep_s, value) for key, value, keep_s in items]
+        connection.send_packed_command(connection.pack_commands(commands))
+        for _ in commands:
+            try:
+                connection.read_response()
+            except OutOfMemoryError:
+                refused = True
+        if refused:
+            raise NoRoom
+
     def offer(self, key: bytes, value: bytes, keep_s: int) -> None:
         with contextlib.suppress(NoRoom):
             self._write("offer", key, keep_s, value)
@@ -124,15 +136,16 @@ class Redis:
         return info[b"run_id"][:12] + info.get(b"master_replid", b"")[:12]
 
     def _write(self, mode: str, key: bytes, keep_s: int, value: bytes = b"", *old: bytes) -> bool:
+        try:
+            return bool(self._call(*self._command(mode, key, keep_s, value, *old)))
+        except OutOfMemoryError as error:
+            raise NoRoom from error
+
+    def _command(self, mode: str, key: bytes, keep_s: int, value: bytes, *old: bytes) -> Any:
         brief = is_brief(keep_s)
         rings = (b"%s:ring:%d" % (self._prefix, each) for each in (brief, not brief))
         room, size = ring_bytes(self._max_bytes, brief), len(value) + _KEY_BYTES
-        try:
-            return bool(
-                self._call("EVAL", _WRITE, 3, key, *rings, mode, keep_s, room, size, value, *old)
-            )
-        except OutOfMemoryError as error:
-            raise NoRoom from error
+        return "EVAL", _WRITE, 3, key, *rings, mode, keep_s, room, size, value, *old
 
     def _call(self, *command: object) -> Any:
         self._connection.send_command(*command)

@@ -13,7 +13,8 @@ from .memcached import memcached_server
 def servers_for(settings: Settings, database: Database) -> list[Server]:
     if settings.memcached:
         addresses = sorted(set(map(memcached_address, settings.memcached)), key=str)
-        return [memcached_server(each, database.request_timeout_s) for each in addresses]
+        prefix, timeout_s = key_prefix(settings), database.request_timeout_s
+        return [memcached_server(each, prefix, timeout_s) for each in addresses]
     return [redis_for(settings) or embedded_server(database, settings.max_store_bytes)]
 
 

@@ -9,7 +9,7 @@ import pytest
 from negative_cache_wsgi import StoreError
 
 from ..support.model_faults import Relay
-from ..support.servers import Memcached
+from ..support.servers import Memcached, Redis
 from ..support.site import SHOP
 
 
@@ -40,14 +40,16 @@ def test_a_name_with_several_addresses_is_refused(make_site, memcached, monkeypa
         site.cache.purge(f"{SHOP}/hat")
 
 
-def test_a_load_balancer_over_several_servers_is_refused(make_site, memcached):
-    with Memcached() as second:
-        upstreams = itertools.cycle(("127.0.0.1", each.port) for each in (memcached, second))
+@pytest.mark.parametrize("kind", [Memcached, Redis])
+def test_a_load_balancer_over_several_servers_is_refused(make_site, kind):
+    with kind() as first, kind() as second:
+        upstreams = itertools.cycle(("127.0.0.1", each.port) for each in (first, second))
 
         class Balancer(Relay):
             upstream = property(lambda _: next(upstreams), lambda *_: None)
 
-        with contextlib.closing(Balancer(memcached)) as balancer:
-            site = make_site(memcached=[balancer.address])
+        with contextlib.closing(Balancer(first)) as balancer:
+            at = balancer.address
+            site = make_site(**{"redis": f"redis://{at}"} if kind is Redis else {"memcached": [at]})
             with pytest.raises(StoreError, match="reach several servers"):
                 site.cache.purge(f"{SHOP}/hat")

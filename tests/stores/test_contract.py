@@ -6,7 +6,7 @@ import os
 import pytest
 
 from negative_cache_wsgi.stores import embedded
-from negative_cache_wsgi.stores.contract import FOREVER
+from negative_cache_wsgi.stores.contract import FOREVER, NoRoom
 from negative_cache_wsgi.stores.servers import servers_for
 
 
@@ -39,6 +39,25 @@ def test_values_are_read_in_the_order_of_their_keys(connection, key, keep_s):
     found = connection.read([key + b"2", key + b"3", key])
 
     assert list(found) == [b"two", None, b"\x00one\r\nEND\r\n"]
+
+
+def test_many_values_are_written_at_once(connection, key):
+    keeps = [60, 86_400 * 20, 86_400 * 400, FOREVER]
+    items = [(b"%s%d" % (key, n), b"value %d" % n, keeps[n % 4]) for n in range(50)]
+    connection.write(items[7][0], b"older", 60)
+
+    connection.write_all(items)
+    connection.write_all([])
+
+    keys, values, _ = zip(*items, strict=True)
+    assert tuple(connection.read(keys)) == values
+
+
+def test_one_refused_value_among_many_is_told(make_site, memcached, key):
+    with connect(make_site(memcached=[memcached.address])) as connection:
+        with pytest.raises(NoRoom):
+            connection.write_all([(key, bytes(2 << 20), 60), (key + b"2", b"two", 60)])
+        assert value_of(connection, key) is None
 
 
 def test_a_removed_value_is_gone(connection, key):
