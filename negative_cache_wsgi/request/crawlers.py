@@ -1,4 +1,4 @@
-"""Tells crawlers from people and from live checks, and desktop crawlers from mobile ones."""
+"""Tells crawlers from people and from those who ask about now, and desktop ones from mobile."""
 
 import re
 from collections import defaultdict
@@ -25,18 +25,26 @@ _CORRECTIONS = {
     "MetaIAB Facebook": None,
     "TSM-turingos": None,
 }
-# Clients that ask how a page is now, besides the registry's monitors: live tests, checks of
-# ownership, certificate authorities and health checks.
-_LIVE_CHECK = re.compile(
+# Clients that ask how a page is now. A link preview also remembers a 404 for days.
+_TAGS_ABOUT_NOW = {"monitoring", "social-preview"}
+# The registry tags these as previews, but they crawl in bulk.
+_BULK = {r"meta-externalagent\/", "meta-webindexer", "TikTokSpider", "Linespider"}
+_ASKS_ABOUT_NOW = re.compile(
+    # Live tests, checks of ownership, certificate authorities and health checks.
     r"inspectiontool|testing.?tool|verif|validat|siteauth|yandex(webmaster|pagechecker)"
     r"|let.?s.?encrypt|zerossl|certbot|cert-manager|certificates|trust.services|\bdcv\b"
     r"|\bacme\.sh|-acme\b|acme.?(client|challenge)"
     r"|uptime|monitor(ing)?\b|health.?check|kube-probe|googlehc"
+    # Previews and mail's image proxies that the registry lacks, or tags otherwise.
+    r"|preview|unfurl|(image|img|mail).?proxy|cardyb|kakaotalk-scrap"
+    # Assistants that fetch a page for a person. They share a tag with the bulk crawlers.
+    r"|[a-z]-user\b|perplexityuser|claude-web|cohere-ai|duckassist|kagi-fetcher|deep-research"
+    r"|google-?(notebooklm|agent|read-aloud|producer)"
 )
 _BROWSER = re.compile(r"Gecko|WebKit|MSIE|Opera|Android|iPhone|iPad|CFNetwork")
 # Cubot makes phones.
 _SAYS_ROBOT = re.compile(r"(?<!cu)bot|crawl|spider|compatible(?!; ?msie)|https?:|www\.|\w@\w")
-_NAMES = {r"yandex\.com\/bots": "yandex", r"pinterest\.com\/bot": "pinterest"}
+_NAMES = {r"yandex\.com\/bots": "yandex"}
 _MOBILE = re.compile(r"Mobi|Android|iPhone|iPad|iPod")
 _GRAM = 4
 _LITERAL_START = re.compile(rf"\^?([A-Za-z0-9 _-]{{{_GRAM}}})(?![?*{{])[^|]*")
@@ -63,7 +71,7 @@ def _looks_like_a_person(agent: str) -> bool:
 class _Known(NamedTuple):
     rank: int
     pattern: str
-    is_monitor: bool
+    asks_about_now: bool
     poses_as_browser: bool
 
 
@@ -78,7 +86,8 @@ class _Registry:
             tags = listed.get("tags") or ["untagged"]
             if pattern and not _NOT_CRAWLERS.issuperset(tags):
                 poses = any(map(_looks_like_a_person, listed["instances"]))
-                known = _Known(rank, pattern, "monitoring" in tags, poses)
+                about_now = not _TAGS_ABOUT_NOW.isdisjoint(tags) and pattern not in _BULK
+                known = _Known(rank, pattern, about_now, poses)
                 start = _LITERAL_START.fullmatch(pattern)
                 (self._by_start[start[1]] if start else self._unindexed).append(known)
 
@@ -139,7 +148,7 @@ class Crawlers:
             return None
         settings = self._settings
         matches, lowered = _registry().matching(agent), agent.lower()
-        if _LIVE_CHECK.search(lowered) or any(known.is_monitor for known in matches):
+        if _ASKS_ABOUT_NOW.search(lowered) or any(known.asks_about_now for known in matches):
             return None
         known = _crawler_among(matches, agent)
         excluded = _first_named(settings.exclude_bots, agent, known)

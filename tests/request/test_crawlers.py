@@ -16,10 +16,12 @@ GOOGLES_OTHERS = [
     "Mediapartners-Google",
     "GoogleOther",
 ]
-SEARCH_ENGINES_CHECKS = re.compile(
+SEARCH_ENGINES_ASKING_ABOUT_NOW = re.compile(
     "InspectionTool|Testing-Tool|Site-Verification|Certificates-Bridge"
-    "|YandexWebmaster|YandexPagechecker"
+    "|YandexWebmaster|YandexPagechecker|Perplexity-?User|DuckAssistBot|Gemini-Deep-Research"
+    "|Google-Read-Aloud|GoogleProducer|StartpagePrivateImageProxy"
 )
+BULK_AMONG_PREVIEWS = re.compile("meta-externalagent|meta-webindexer|TikTokSpider|Linespider")
 
 
 def identify(agent, **settings):
@@ -65,7 +67,6 @@ def test_people_apps_and_renderers_are_not_crawlers(agent):
         ("Fever_Plus Build/MRA58K", ""),
         ("HTC Butterfly s", ""),
         ("ViewSonic V500", ""),
-        ("Pixel 8", "WhatsApp/2.24.1"),
         ("Pixel 8", "Feedly/90.0"),
     ],
 )
@@ -82,8 +83,7 @@ def test_a_phone_or_an_app_that_shares_a_crawlers_name_is_a_person(model, app):
     [
         ("Sogou web spider/4.0(+http://www.sogou.com/docs/help/webmasters.htm#07)", "sogou"),
         (PHONE.format("SM-G960F", "(compatible; Sogou web spider/4.0)"), "sogou"),
-        (PHONE.format("SM-G960F", "BingPreview/1.0b"), "bingpreview"),
-        ("WhatsApp/2.24.1 A", "whatsapp"),
+        ("Feedly/1.0", "feedly"),
     ],
 )
 def test_the_crawlers_of_those_names_are_still_found(agent, name):
@@ -105,6 +105,18 @@ def test_the_crawlers_of_those_names_are_still_found(agent, name):
         f"{BROWSER} StatusCake",
         "ELB-HealthChecker/2.0",
         "kube-probe/1.30",
+        "Slackbot-LinkExpanding 1.0 (+https://api.slack.com/robots)",
+        "WhatsApp/2.24.1 A",
+        "facebookexternalhit/1.1 Facebot Twitterbot/1.0",
+        "meta-externalfetcher/1.1",
+        "LinkedInBot/1.0 (compatible; Mozilla/5.0)",
+        "Mozilla/5.0 (compatible; Bluesky Cardyb/1.1)",
+        "Mozilla/5.0 (compatible; ChatGPT-User/1.0; +https://openai.com/bot)",
+        "Claude-User/1.0",
+        "Mozilla/5.0 (compatible; Perplexity-User/1.0)",
+        "Unheard-Of-User/1.0",
+        f"{BROWSER} (via ggpht.com GoogleImageProxy)",
+        "YahooMailProxy; https://help.yahoo.com/",
     ],
 )
 @pytest.mark.parametrize("posing", ["{}", f"{GOOGLEBOT} {{}}"])
@@ -113,14 +125,27 @@ def test_a_client_that_asks_about_now_is_never_a_crawler(agent, posing):
         assert identify(posing.format(agent), **settings) is None
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("GPTBot", "OAI-SearchBot", "ClaudeBot", "Claude-SearchBot", "PerplexityBot", "Amazonbot"),
+        *("meta-externalagent", "meta-webindexer", "FacebookBot", "TikTokSpider", "Linespider"),
+    ],
+)
+def test_the_bulk_crawlers_of_previews_and_assistants_companies_are_crawlers(name):
+    assert identify(f"Mozilla/5.0 (compatible; {name}/1.1)").name == name.lower()
+
+
 def test_every_search_engine_of_the_registry_is_found_under_a_safe_name():
     crawlers = Crawlers(load_settings({}))
     for known in CRAWLER_USER_AGENTS_DATA:
         for agent in known["instances"]:
             crawler = crawlers.identify(agent)
             if "search-engine" in known["tags"]:
-                assert bool(crawler) != bool(SEARCH_ENGINES_CHECKS.search(agent)), agent
+                assert bool(crawler) != bool(SEARCH_ENGINES_ASKING_ABOUT_NOW.search(agent)), agent
             assert crawler is None or "monitoring" not in known["tags"], agent
+            if "social-preview" in known["tags"]:
+                assert bool(crawler) == bool(BULK_AMONG_PREVIEWS.search(agent)), agent
             assert crawler is None or re.fullmatch("[a-z0-9-]+", crawler.name), agent
 
 
@@ -156,8 +181,23 @@ def test_real_user_agents(shared_data, folder):
         agents = (shared_data / folder / name).read_text(encoding="utf-8").splitlines()
         return [agent for agent in agents if bool(crawlers.identify(agent)) is identified]
 
-    # The list of browsers has two robots in it, and the list of crawlers two browsers.
-    assert all(re.search("Miniature.io|Amzn-User", agent) for agent in those("browsers.txt", True))
-    assert all(map(SEARCH_ENGINES_CHECKS.search, those("search-crawlers.txt", False)))
-    for agent in those("other-crawlers.txt", False):
-        assert re.search("TSM-turingos|MetaIAB|Validator|Verification|Server Monitor", agent)
+    previews = [
+        known["pattern"] for known in CRAWLER_USER_AGENTS_DATA if "social-preview" in known["tags"]
+    ]
+    checks = (
+        "Validator",
+        "Verification",
+        "Server Monitor",
+        "page-preview",
+        "Image Proxy",
+        "imgproxy",
+    )
+    assistants = "-User", "Claude-Web", "cohere-ai", "NotebookLM", "kagi-fetcher"
+    # The list of browsers has a robot in it, and the list of crawlers a browser.
+    about_now = re.compile("|".join([*previews, *checks, *assistants, "TSM-turingos"]))
+    assert all("Miniature.io" in agent for agent in those("browsers.txt", True))
+    assert all(map(SEARCH_ENGINES_ASKING_ABOUT_NOW.search, those("search-crawlers.txt", False)))
+    assert [
+        agent for agent in those("other-crawlers.txt", False) if not about_now.search(agent)
+    ] == []
+    assert not any(map(re.compile("-User/").search, those("other-crawlers.txt", True)))
