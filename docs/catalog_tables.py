@@ -26,6 +26,8 @@ def tables():
         for name, declared in catalog.SERIES.items()
     }
     labels = {
+        "negative_audit <kind>": _listed(catalog.AUDIT_KINDS),
+        "negative_audit <route>": "The words of the route's pattern, and a digest of it.",
         "gone_reopen <via>": _listed(catalog.EVIDENCE),
         "suppression <reason>": _listed(catalog.REASONS),
         "suppression <age>": f"Time since the last verdict: {_listed(catalog.AGES)}",
@@ -35,6 +37,7 @@ def tables():
         MARK
         + _table("Series", "Name", series)
         + _table("Outcomes of negative_cache", "Outcome", catalog.OUTCOMES)
+        + _table("Outcomes of negative_audit", "Outcome", catalog.AUDIT_OUTCOMES)
         + _table("Outcomes of gone_reopen", "Outcome", catalog.REOPEN_OUTCOMES)
         + _table("Other labels", "Label", labels)
     )

@@ -1,12 +1,14 @@
 """Every series and every label. Nothing else can be emitted."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+import xxhash
+
 from ..rules.verdicts import REASONS
-from ..settings import DAY_MS
+from ..settings import DAY_MS, Route
 
 OUTCOMES = {
     "stored": "A response was stored.",
@@ -26,7 +28,8 @@ OUTCOMES = {
     "empty": "Not stored: there is no body.",
     "write-failed": "The store failed, or a 200, a purge or an invalidation came first.",
     "read-failed": "The store failed, or was being skipped after a failure.",
-    "invalidated": "Not answered: the entry predates an invalidation or a restart of the store.",
+    "invalidated": "Not answered: the entry predates an invalidation.",
+    "store-lost": "Not answered: the store lost its data, or went back in time.",
     "other-release": "Not answered: another release confirmed the entry.",
     "breaker-refused": "Not answered: it was confirmed while live pages were turning 404.",
     "recheck-blind": "Not answered: it rests on a re-check that cannot see live pages.",
@@ -37,11 +40,17 @@ OUTCOMES = {
     "doubted": "Not answered: somebody has got a 2xx or 3xx for the URL since.",
     "disputed": "Not answered: it was found alive after a 404, and is not yet dead for a day.",
     "new-crawler": "Not answered: the origin has not given this crawler the 404 itself.",
+    "audited": "Not answered: it went to the origin, to show how often answers are wrong.",
+    "exists-true": "Not answered: 'exists' says that the page is there.",
+    "exists-error": "'exists' failed or timed out, so the windows decided.",
+    "exists-disagreed": "'exists' said that a page was not there, and the origin found it.",
     "excluded-live": "An excluded crawler found the page alive or moved.",
     "would-serve": "Dry run: arming would have saved this origin request.",
     "would-revalidate": "Dry run: an armed cache would have answered and re-checked.",
     "would-serve-live": "Dry run: an armed cache would have given a 404 for a live page.",
     "would-serve-moved": "Dry run: an armed cache would have given a 404 for a redirect.",
+    "would-predict": "Dry run: an armed cache would have predicted the 404.",
+    "would-predict-live": "Dry run: it would have predicted one for a live page or a redirect.",
     "recheck-gone": "The re-check confirmed the entry.",
     "recheck-live": "The re-check got a 2xx, and dropped the entry.",
     "recheck-moved": "The re-check got a 3xx, and dropped the entry.",
@@ -67,6 +76,13 @@ REOPEN_OUTCOMES = {
     "error": "The database failed.",
     "shed": "The queue of lookups was full.",
 }
+AUDIT_KINDS = ("entry", "prediction")
+AUDIT_OUTCOMES = {
+    "answered": "It was old enough for an audit, was not picked, and was answered from storage.",
+    "dead": "The audit got a dead status.",
+    "alive": "The audit got a 2xx or 3xx, so the answer would have been wrong.",
+    "error": "The audit got another status.",
+}
 EVIDENCE = ("traffic", "recheck", "sitemap")
 # Each label holds the ages below its bound.
 AGES = {
@@ -83,6 +99,7 @@ RAW_OUTCOMES = (
 
 FRESH_ANSWER = "bot_serve.negative.negative"
 STALE_ANSWER = "bot_serve.negative.negative-stale"
+PREDICTED_ANSWER = "bot_serve.negative.negative-predicted"
 RECHECKED_ANSWER = "bot_serve.origin.negative-revalidate"
 BOT_MISS = "bot_serve.origin.miss"
 ORIGIN_MISS = "origin_fetch.miss"
@@ -91,6 +108,7 @@ ORIGIN_HEAD_REFUSED = "origin_fetch.head-refused"
 ORIGIN_PROBE = "origin_fetch.probe"
 ORIGIN_RENDER = "origin_fetch.render"
 CACHE = "prerender_ops.negative_cache"
+AUDITS = "prerender_ops.negative_audit"
 GAP = "prerender_ops.negative_gap"
 REOPEN = "prerender_ops.gone_reopen"
 LIFTED = "prerender_ops.suppression_lifted"
@@ -100,7 +118,8 @@ RAW_CACHE = "prerender_ops.raw_cache"
 
 class Series(NamedTuple):
     meaning: str
-    # The values of each label, in the order in which they end the name. None is a crawler's name.
+    # The values of each label, in the order in which they end the name. None is a name that comes
+    # from the settings or the registry: a crawler's, or one of `route_labels`.
     labels: dict[str, Collection[str] | None] = {}  # noqa: RUF012
     kind: str = "counter"
 
@@ -108,6 +127,7 @@ class Series(NamedTuple):
 SERIES = {
     FRESH_ANSWER: Series("A fresh answer.", {"bot": None}),
     STALE_ANSWER: Series("A stale answer whose re-check was joined or shed.", {"bot": None}),
+    PREDICTED_ANSWER: Series("An answer for a URL that is predicted to be dead.", {"bot": None}),
     RECHECKED_ANSWER: Series("A stale answer whose re-check went to the origin.", {"bot": None}),
     BOT_MISS: Series("A crawler's request went to the origin.", {"bot": None}),
     ORIGIN_MISS: Series("The same, for all crawlers together."),
@@ -116,6 +136,10 @@ SERIES = {
     ORIGIN_PROBE: Series("A re-check was tried on a live page, to test it."),
     ORIGIN_RENDER: Series("The target worker rendered a page."),
     CACHE: Series("What happened to an entry or a response.", {"outcome": OUTCOMES}),
+    AUDITS: Series(
+        "A request that an armed cache could answer or audit.",
+        {"kind": AUDIT_KINDS, "outcome": AUDIT_OUTCOMES, "route": None},
+    ),
     GAP: Series("Milliseconds since the entry that a lookup found was confirmed.", kind="timer"),
     REOPEN: Series(
         "Evidence that a gone target is back.", {"outcome": REOPEN_OUTCOMES, "via": EVIDENCE}
@@ -124,6 +148,17 @@ SERIES = {
     HELD: Series("A suppressed target stayed suppressed.", {"reason": REASONS, "age": AGES}),
     RAW_CACHE: Series("For an app's own cache of 200s.", {"outcome": RAW_OUTCOMES}),
 }
+
+
+def route_labels(routes: Iterable[Route]) -> dict[Route, str]:
+    """Such as "hats-5c1e07". It depends on the route's pattern alone, and so outlasts others."""
+    labels = {}
+    for route in routes:
+        patterns = route.exact or "", route.prefix or "", route.contains or ""
+        words = "-".join(re.findall(r"[a-z0-9]+", "".join(patterns).lower()))[:40]
+        digest = xxhash.xxh32_hexdigest(ascii(patterns).encode())[:6]
+        labels[route] = f"{words or 'root'}-{digest}"
+    return labels
 
 
 @lru_cache(maxsize=4096)

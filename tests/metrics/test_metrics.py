@@ -2,6 +2,7 @@ import pytest
 from statsd import StatsClient
 
 from negative_cache_wsgi.metrics import catalog
+from negative_cache_wsgi.settings import Route
 
 from ..support.servers import ROOT
 
@@ -52,6 +53,18 @@ def test_nothing_undeclared_can_be_emitted(make_site, name):
         site.cache.metrics.count(*name)
 
     assert site.counted() == {}
+
+
+def test_each_route_has_a_label_of_its_own_whatever_the_other_routes():
+    patterns = ["/", "/a/b", "/a-b", "/A/b", "/帽子/", "/靴/", "/x:1|c\n", "/" + "a" * 500]
+    routes = [Route(**{kind: text}) for text in patterns for kind in ("exact", "prefix")]
+
+    labels = catalog.route_labels(routes)
+
+    names = {catalog.counter_name(catalog.AUDITS, "entry", "dead", it) for it in labels.values()}
+    assert len(names) == len(routes) and max(map(len, names)) < 100
+    changed = Route(prefix="/a/b", negative_cache=True)
+    assert catalog.route_labels([changed])[changed] == labels[Route(prefix="/a/b")]
 
 
 def test_workers_add_up_their_counts_in_the_database_until_the_retention(make_site, database):
