@@ -8,11 +8,12 @@ from typing import NamedTuple
 import xxhash
 
 from ..rules.verdicts import REASONS
-from ..settings import DAY_MS, Route
+from ..settings import DAY_MS, HOUR_MS, MINUTE_MS, Route
 
 OUTCOMES = {
     "stored": "A response was stored.",
     "stored-unshared": "It was stored, as assume_shared waived its cookie or 'private'.",
+    "no-route": "Not stored: the dead page is on no route that sets negative_cache.",
     "staging": "Not stored: the request carried the staging header.",
     "has-cookie": "Not stored: the response sets a cookie.",
     "private": "Not stored: Cache-Control says private.",
@@ -30,6 +31,7 @@ OUTCOMES = {
     "read-failed": "The store failed, or was being skipped after a failure.",
     "invalidated": "Not answered: the entry predates an invalidation.",
     "store-lost": "Not answered: the store lost its data, or went back in time.",
+    "origin-expired": "Not answered: the response's own max-age or Expires had run out.",
     "other-release": "Not answered: another release confirmed the entry.",
     "breaker-refused": "Not answered: it was confirmed while live pages were turning 404.",
     "recheck-blind": "Not answered: it rests on a re-check that cannot see live pages.",
@@ -78,7 +80,7 @@ REOPEN_OUTCOMES = {
 }
 AUDIT_KINDS = ("entry", "prediction")
 AUDIT_OUTCOMES = {
-    "answered": "It was old enough for an audit, was not picked, and was answered from storage.",
+    "answered": "It could have been audited, was not picked, and was answered from storage.",
     "dead": "The audit got a dead status.",
     "alive": "The audit got a 2xx or 3xx, so the answer would have been wrong.",
     "error": "The audit got another status.",
@@ -92,6 +94,12 @@ AGES = {
     "7d-14d": 14 * DAY_MS,
     "14d-plus": float("inf"),
 }
+# Of the re-ask curve. A bucket holds the gaps up to the next bound, and is stored under its own.
+GAP_BOUNDS_MS = (
+    *(minutes * MINUTE_MS for minutes in (0, 1, 2, 5, 10, 15, 20, 30, 45, 60, 90)),
+    *(hours * HOUR_MS for hours in (2, 3, 4, 6, 8, 12, 18)),
+    *(days * DAY_MS for days in (1, 2, 3, 7, 14, 21, 30, 45, 60, 90, 120, 180)),
+)
 RAW_OUTCOMES = (
     *("hit", "miss", "expired", "stored", "stored-unshared", "staging", "has-cookie", "private"),
     *("no-store", "vary-all", "capture-busy", "oversize", "empty", "write-failed", "read-failed"),

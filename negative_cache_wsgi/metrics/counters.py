@@ -12,8 +12,7 @@ from ..database.access import Database
 from ..database.schema import counters
 from ..errors import StoreError
 from ..settings import HOUR_MS, Settings
-from .catalog import GAP
-from .gaps import GAP_BOUNDS_MS
+from .catalog import GAP, GAP_BOUNDS_MS
 
 
 class Totals(NamedTuple):

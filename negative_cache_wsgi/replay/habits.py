@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from heapq import nlargest
 
-from ..metrics.gaps import GAP_BOUNDS_MS
+from ..metrics.catalog import GAP_BOUNDS_MS
 from ..rules.history import is_found
 from .asks import Ask
 

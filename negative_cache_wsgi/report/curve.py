@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from msgspec import Struct
 
-from ..metrics.gaps import GAP_BOUNDS_MS
+from ..metrics.catalog import GAP_BOUNDS_MS
 from ..settings import DAY_MS, HOUR_MS
 from .units import duration, percent
 

@@ -4,7 +4,7 @@ from math import log
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..metrics.gaps import GAP_BOUNDS_MS
+from ..metrics.catalog import GAP_BOUNDS_MS
 from ..settings import DAY_MS, MINUTE_MS
 from .conclusion import SAVED_PER_WRONG, risk
 from .curve import Curve

@@ -5,6 +5,12 @@ from msgspec import Struct
 from ..metrics.catalog import OUTCOMES
 
 _REMEDIES = {
+    "no-route": ("routes", "Add a route for those sections, or correct a mistyped one."),
+    "origin-expired": (
+        "ignore_no_store",
+        "Have the app send a longer Cache-Control max-age or Expires with its 404s, or set this "
+        "to True if the app sends them with every page.",
+    ),
     "staging": ("staging_header", "None, if that header does not mark staging requests."),
     "has-cookie": ("assume_shared", "True, only if the page is the same for every client."),
     "private": ("assume_shared", "True, only if the page is the same for every client."),
