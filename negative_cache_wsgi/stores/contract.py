@@ -1,7 +1,7 @@
 """What a store must offer. It holds bytes under keys, and knows nothing of what they mean."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ..errors import StoreError
 
@@ -56,6 +56,25 @@ class Server(NamedTuple):
     connect: Callable[[], Connection]
     errors: tuple[type[Exception], ...]  # besides OSError, those that mean that it has failed
     max_connections: int
+    # For a server that is shared with the site: an operation that gives back the memory that it
+    # cannot spare, and returns about how many bytes the cache may hold there.
+    fit: Callable[[Any, None], int] | None = None
+
+
+def is_brief(keep_s: int) -> bool:
+    """Which of two rings holds a value, in a store that evicts nothing by itself.
+
+    Such a store stays within `max_store_bytes` as a ring buffer does. A value takes the next
+    position in a count of bytes, and whatever lies too far behind is deleted, so nothing is ever
+    scanned. A value that replaces another keeps its place, if that is large enough and not in the
+    ring's older half: or one busy URL would push all others out. Brief values have a ring of their
+    own, so that crawls of live pages push no entry out, but they too keep a place in the other.
+    """
+    return keep_s <= 86_400
+
+
+def ring_bytes(max_bytes: int, brief: bool) -> int:
+    return max_bytes // 4 if brief else max_bytes - max_bytes // 4
 
 
 def read(connection: Connection, keys: Sequence[bytes]) -> Sequence[bytes | None]:

@@ -1,4 +1,4 @@
-"""The store contract in the database, for sites with no other store. `rings` bounds its size."""
+"""The store contract in the database, for sites with no other store. Two rings bound its size."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -10,8 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from ..database.access import Database, number
 from ..database.schema import items
-from .contract import FOREVER, Item, Server
-from .rings import is_brief, ring_bytes
+from .contract import FOREVER, Item, Server, is_brief, ring_bytes
 
 # A row's own overhead, and its index entry.
 _ROW_BYTES = 120
@@ -50,18 +49,28 @@ class _Ring:
         inside = items.c.position.between(number(start), number(start + _RING_POSITIONS))
         last = func.coalesce(func.max(items.c.position), number(start))
         head = select(last).where(inside).correlate(None).scalar_subquery()
-        values = {"position": head + bindparam("size"), "value": bindparam("v")}
+        middle, size = head - number(keep // 2), bindparam("size", type_=items.c.position.type)
+        old, earlier = items.alias().c, items.alias().c.position
+        in_its_ring = earlier.between(
+            old.position - number(_RING_POSITIONS), old.position - number(1)
+        )
+        place_begins = select(func.max(earlier)).where(in_its_ring).scalar_subquery()
+        kept = select(old.position).where(
+            old.id == bindparam("i"), old.position >= middle, old.position - size >= place_begins
+        )
+        position = func.coalesce(kept.scalar_subquery(), head + size)
+        values = {"position": position, "value": bindparam("v")}
         insert = database.backend.insert(items)
         insert = insert.values(id=bindparam("i"), key=bindparam("k"), **values)
         # Of two keys with one hash, the later evicts the earlier.
         replacing = {name: insert.excluded[name] for name in ("key", "position", "value")}
         upsert = insert.on_conflict_do_update(index_elements=["id"], set_=replacing)
         swap = update(items).values(values).where(_AT_KEY, items.c.value == bindparam("old"))
-        is_young = items.c.position >= head - number(keep // 2)
-        self.write = sql(upsert, "i", "k", "size", "v")
-        self.offer = sql(insert.on_conflict_do_nothing(), "i", "k", "size", "v")
-        self.swap = sql(swap, "size", "v", "i", "k", "old")
-        self.is_young = sql(select(items.c.id).where(_AT_KEY, is_young), "i", "k")
+        placed = "i", "size", "size", "v"
+        self.write = sql(upsert, "i", "k", *placed)
+        self.offer = sql(insert.on_conflict_do_nothing(), "i", "k", *placed)
+        self.swap = sql(swap, *placed, "i", "k", "old")
+        self.is_young = sql(select(items.c.id).where(_AT_KEY, items.c.position >= middle), "i", "k")
         self.remove = sql(delete(items).where(_AT_KEY), "i", "k")
         behind = items.c.position.between(number(start), head - number(keep))
         self.trim = sql(delete(items).where(behind))
@@ -95,23 +104,23 @@ class Embedded:
         return values
 
     def write(self, key: bytes, value: bytes, keep_s: int) -> None:
-        ring, size = self._make_room(key, value, keep_s)
-        self._change(ring.write, (*_row(key), size, value))
+        ring, placed = self._make_room(key, value, keep_s)
+        self._change(ring.write, (*_row(key), *placed))
 
     def write_all(self, items: Sequence[Item]) -> None:
         # A pipeline is one transaction. It locks its rows in one order, so that none deadlocks.
-        writes = [(*self._make_room(*item), *item) for item in sorted(items)]
+        writes = [(item[0], *self._make_room(*item)) for item in sorted(items)]
         with nullcontext() if self._database.backend.path else self._connection.pipeline():
-            for ring, size, key, value, _ in writes:
-                self._change(ring.write, (*_row(key), size, value))
+            for key, ring, placed in writes:
+                self._change(ring.write, (*_row(key), *placed))
 
     def offer(self, key: bytes, value: bytes, keep_s: int) -> None:
-        ring, size = self._make_room(key, value, keep_s)
-        self._change(ring.offer, (*_row(key), size, value))
+        ring, placed = self._make_room(key, value, keep_s)
+        self._change(ring.offer, (*_row(key), *placed))
 
     def swap(self, key: bytes, old: bytes, new: bytes, keep_s: int) -> bool:
-        ring, size = self._make_room(key, new, keep_s)
-        return self._change(ring.swap, (size, new, *_row(key), old))
+        ring, placed = self._make_room(key, new, keep_s)
+        return self._change(ring.swap, (*placed, *_row(key), old))
 
     def prolong(self, key: bytes, keep_s: int) -> bool:
         """A value in its ring's older half has to be written anew."""
@@ -126,7 +135,7 @@ class Embedded:
     def _ring(self, keep_s: int) -> _Ring:
         return self._brief if is_brief(keep_s) else self._lasting
 
-    def _make_room(self, key: bytes, value: bytes, keep_s: int) -> tuple[_Ring, int | None]:
+    def _make_room(self, key: bytes, value: bytes, keep_s: int) -> tuple[_Ring, tuple[Any, ...]]:
         """A size of None leaves the value without a position, so that it is never trimmed."""
         ring, length = self._ring(keep_s), len(key) + len(value)
         size = length + min(length, _HALF_PAGE_BYTES) + _ROW_BYTES
@@ -134,7 +143,8 @@ class Embedded:
         if ring.untrimmed >= ring.trim_every:
             ring.untrimmed = 0
             self._change(ring.trim, ())
-        return ring, None if keep_s == FOREVER else size
+        counted = None if keep_s == FOREVER else size
+        return ring, (_row(key)[0], counted, counted, value)
 
     def _change(self, statement: str, values: tuple[Any, ...]) -> bool:
         database = self._database

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 
 import pytest
 
@@ -89,6 +90,60 @@ def test_only_a_value_that_is_there_is_prolonged(connection, key):
     assert not connection.prolong(key, 60)
     connection.write(key, b"one", 60)
     assert connection.prolong(key, 60)
+
+
+ROOM, YEAR_S = 1 << 18, 365 * 86_400
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "redis"])
+def rings(request, make_site):
+    """A connection to a store that bounds itself."""
+    settings = {}
+    if request.param != "sqlite":
+        server = request.getfixturevalue(request.param)
+        is_redis = request.param == "redis"
+        settings = {"redis": server.url} if is_redis else {"database": server.new_database()}
+    with connect(make_site(max_store_bytes=ROOM, **settings)) as connection:
+        yield connection
+
+
+def test_a_few_busy_keys_push_no_other_out(rings, key):
+    quiet = [b"%s%d" % (key, n) for n in range(20)]
+    rings.write_all([(each, b"quiet", (60, YEAR_S)[n % 2]) for n, each in enumerate(quiet)])
+    chance = random.Random(0)
+
+    for _ in range(400):
+        busy, value = key + chance.choice([b"a", b"b", b"c"]), bytes(chance.randrange(3000))
+        keep_s, old = chance.choice([60, YEAR_S]), value_of(rings, busy)
+        if old is None or chance.random() < 0.5:
+            rings.write(busy, value, keep_s)
+        else:
+            assert rings.swap(busy, old, value, keep_s)
+        assert value_of(rings, busy) == value
+
+    assert list(rings.read(quiet)) == [b"quiet"] * 20
+
+
+def test_values_that_grow_stay_within_the_room(rings, key):
+    keys = [b"%s%d" % (key, n) for n in range(100)]
+    rings.write(key, b"for ever", FOREVER)
+
+    for size in (1, 500, 8000):
+        for each in keys:
+            rings.write(each, bytes(size), YEAR_S)
+
+    assert ROOM / 4 < sum(len(value or b"") for value in rings.read(keys)) <= ROOM
+    assert value_of(rings, key) == b"for ever"
+
+
+def test_a_key_in_use_outlasts_a_flood(rings, key):
+    rings.write(key, b"0", YEAR_S)
+
+    for number in range(100):
+        rings.write(b"%s%d" % (key, number), bytes(5000), YEAR_S)
+        assert rings.swap(key, b"%d" % number, b"%d" % (number + 1), YEAR_S)
+
+    assert value_of(rings, key + b"0") is None
 
 
 def test_connections_to_one_server_agree_on_its_identity(site, connection):

@@ -3,11 +3,14 @@
 import contextlib
 import random
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis as redis_py
 
 from negative_cache_wsgi import SettingsError, StoreError
+from negative_cache_wsgi.stores.contract import NoRoom
+from negative_cache_wsgi.stores.redis import redis_server
 
 from ..support.faults import IMPATIENT, hits, paused, stopped, wait_for_hits, warnings_about
 from ..support.model_faults import Relay
@@ -15,6 +18,8 @@ from ..support.servers import Redis, free_port, wait_until
 from ..support.site import SHOP
 
 PATHS = [f"/hat-{number}" for number in range(10)]
+SESSIONS = [f"session-{number}" for number in range(30)]
+POLICIES = ["noeviction", "volatile-lru", "allkeys-lfu"]
 
 
 def ask(server, *command):
@@ -126,19 +131,72 @@ def test_a_flood_stays_within_max_store_bytes_and_spares_other_keys(make_site, s
     assert ask(server, "GET", "session") == b"mine"
 
 
-def test_a_full_redis_loses_no_drop(make_site, server):
+@pytest.mark.parametrize("policy", POLICIES)
+def test_a_full_redis_takes_every_drop(make_site, server, policy):
     site = make_site(redis=server.url)
     wait_for_hits(site, PATHS)
 
-    ask(server, "CONFIG SET", "maxmemory", 1)
-    with pytest.raises(StoreError, match="full"):
-        site.cache.purge(SHOP + PATHS[0])
-    site.tend()
-    assert not site.crawl(PATHS[0]).from_storage
+    ask(server, "CONFIG SET", "maxmemory-policy", policy, "maxmemory", 1)
+    site.cache.purge(SHOP + PATHS[0])
+    make_site(redis=server.url).cache.purge(SHOP + "/never-stored")
     ask(server, "CONFIG SET", "maxmemory", 0)
-    site.tend()
+    assert not site.crawl(PATHS[0]).from_storage
 
-    assert hits(site, PATHS) == set(PATHS[1:])
+    wait_for_hits(site, PATHS)
+    ask(server, "CONFIG SET", "maxmemory", 1)
+    site.cache.invalidate()
+    ask(server, "CONFIG SET", "maxmemory", 0)
+    assert hits(site, PATHS) == set()
+
+
+def share(server, policy, free_bytes):
+    """The site's sessions are the keys that Redis would evict first."""
+    for session in SESSIONS:
+        ask(server, "SET", session, "mine", "EX", 3600)
+    limit = ask(server, "INFO", "memory")["used_memory"] + free_bytes
+    ask(server, "CONFIG SET", "maxmemory-policy", policy, "maxmemory", limit)
+
+
+def assert_unharmed(server):
+    assert ask(server, "SET", "cart", bytes(100_000))
+    assert ask(server, "INFO", "stats")["evicted_keys"] == 0
+    assert ask(server, "EXISTS", *SESSIONS) == len(SESSIONS)
+
+
+def flood(site, pages, body_bytes=20_000):
+    noise = random.Random(0)
+    for number in range(pages):
+        site.origin.answers(404, noise.randbytes(body_bytes))
+        site.request(f"/hat-{number}")
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("body_bytes", [7_000, 30_000])
+def test_a_flood_takes_only_what_redis_can_spare(make_site, server, policy, body_bytes):
+    share(server, policy, 3 << 20)
+    site, pages = make_site(redis=server.url), 3_300_000 // body_bytes
+
+    flood(site, pages, body_bytes)
+
+    assert_unharmed(server)
+    assert site.request(f"/hat-{pages - 1}").from_storage
+
+
+def test_several_sites_that_flood_at_once_leave_the_margin(server):
+    share(server, "volatile-lru", 4 << 20)
+
+    def write(number):
+        prefix = b"site-%d" % (number % 3)
+        with contextlib.closing(redis_server(server.url, prefix, 1 << 30, 5).connect()) as store:
+            for n in range(150):
+                with contextlib.suppress(NoRoom):
+                    size = 900_000 if n % 50 == 0 else n % 2 * 90_000 + 5_000
+                    store.write(b"%s:%d:%d" % (prefix, number, n), bytes(size), 60)
+
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(write, range(6)))
+
+    assert_unharmed(server)
 
 
 def test_tls_and_a_password_come_from_the_url(make_site, tmp_path, caplog):
