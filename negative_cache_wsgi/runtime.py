@@ -82,7 +82,7 @@ class Runtime:
         self.journal = Journal([PageTallies(settings, self.dead_pages), self.sample])
         servers = servers_for(settings, database)
         self.nodes = Nodes(servers, key_prefix(settings), database.request_timeout_s)
-        self._unsent = UnsentDrops(database, self.guard.pool)
+        self._unsent = UnsentDrops(database)
         self.records = Records(self.nodes, self._unsent, partial(windows.keep_record_s, settings))
         self.bodies = Bodies(self.nodes.prefix, windows.keep_body_s(settings))
         reopener = Reopener(settings.reopen, database, metrics, now)
@@ -252,7 +252,7 @@ class Runtime:
             self.close(_EXIT_WAIT_S)
 
     def _recover(self) -> None:
-        for recover in (*(node.catch_up for node in self.nodes.all), self.guard.pool.recover):
+        for recover in (*(node.catch_up for node in self.nodes.all), self.database.recover):
             with contextlib.suppress(StoreError):
                 recover()
 
@@ -266,5 +266,4 @@ class Runtime:
     def _close_connections(self) -> None:
         for node in self.nodes.all:
             node.pool.close_connections()
-        self.guard.pool.close_connections()
         self.database.close_idle()

@@ -26,6 +26,7 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from ..errors import StoreError
 from ..settings import Settings
 from ..support.background import call_within
+from ..support.pool import Pool
 from . import migrations, schema
 from .backend import Backend
 from .forks import holding_off_forks
@@ -45,12 +46,14 @@ def number(value: int) -> ColumnElement[int]:
     return literal_column(str(value))
 
 
-class Cursor:
-    """A connection from `connect_for_requests`, for reading through a pool."""
-
+class _Cursor:
     def __init__(self, connection: Any) -> None:
-        self.execute = connection.cursor().execute
+        self._execute = connection.cursor().execute
         self.close = connection.close
+
+    def rows(self, query: tuple[str, Sequence[Any]]) -> list[Any]:
+        rows: list[Any] = self._execute(*query).fetchall()
+        return rows
 
 
 class Database:
@@ -74,6 +77,25 @@ class Database:
         self.driver_error: type[Exception] = self._engine.dialect.loaded_dbapi.Error
         # The time in milliseconds, on which every host of a fleet agrees.
         self.clock = literal_column(_CLOCKS[self._engine.dialect.name], BigInteger)
+        self._pool = Pool(
+            f"a request's read of {backend.name}",
+            lambda: _Cursor(self.connect_for_requests()),
+            (self.driver_error,),
+            lambda cursor: cursor.rows((self.sql(select(schema.versions.c.version)), ())),
+            backend.max_request_connections,
+            self.request_timeout_s,
+        )
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
+        """The rows of one SELECT from `sql()`, within a request's time.
+
+        While the database is down, it raises StoreError at once.
+        """
+        return self._pool.run(_Cursor.rows, (sql, values))
+
+    def recover(self) -> None:
+        """Tries a database that is down now, and not after the pause."""
+        self._pool.recover()
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -153,6 +175,7 @@ class Database:
         return self.backend.path is None or os.access(self.backend.path, os.W_OK)
 
     def close_idle(self) -> None:
+        self._pool.close_connections()
         self._engine.dispose()
 
     def _prepare(self, connection: Connection, wait_s: float) -> None:
@@ -185,6 +208,6 @@ class Database:
             with holding_off_forks() if self.backend.path else nullcontext():
                 yield
         except (SQLAlchemyError, OSError) as error:
-            self.close_idle()
+            self._engine.dispose()
             cause = " ".join(str(error.orig if isinstance(error, DBAPIError) else error).split())
             raise StoreError(f"{self.backend.name} failed: {cause}" if named else cause) from error

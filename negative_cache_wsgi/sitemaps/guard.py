@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, exists, or_, select, union_all
 
-from ..database.access import Cursor, Database, number
+from ..database.access import Database, number
 from ..database.keys import path_key, short_key
 from ..database.schema import hosts, is_listed, sites, targets
 from ..errors import StoreError
@@ -15,7 +15,6 @@ from ..request.page import SERVICE_PARAMS, Page
 from ..request.routes import Routes, without_params
 from ..rules.decisions import GuardSays
 from ..settings import Settings
-from ..support.pool import Pool
 from .fingerprint import index_fingerprint
 from .hosts import www_twin
 from .schedule import oldest_trusted
@@ -30,6 +29,7 @@ class Guard:
         self, settings: Settings, routes: Routes, database: Database, now: Callable[[], int]
     ) -> None:
         self._settings, self._routes, self._site, self._now = settings, routes, database.site, now
+        self._database = database
         self._any_target = settings.skip_targets == "any"
         site = number(database.site)
         on_path = exists(targets.c.id).where(targets.c.path_key == bindparam("path"))
@@ -59,14 +59,6 @@ class Guard:
         )
         details = select(named, on_path.where(is_listed), on_host.where(is_listed), on_host)
         self._details_sql = database.sql(details, "host", "path", *("path", "host", "twin") * 2)
-        self.pool = Pool(
-            f"the guard's read of {database.backend.name}",
-            lambda: Cursor(database.connect_for_requests()),
-            (database.driver_error,),
-            lambda cursor: self._probe(cursor, 0),
-            database.backend.max_request_connections,
-            database.request_timeout_s,
-        )
 
     def check(self, page: Page) -> GuardSays:
         try:
@@ -79,15 +71,15 @@ class Guard:
 
     def is_loaded(self) -> bool:
         """Raises StoreError if the index cannot be read."""
-        self.pool.recover()
-        return self.pool.run(self._probe, 0) != _NOT_LOADED
+        self._database.recover()
+        return self._probe(0) != _NOT_LOADED
 
     def _check(self, page: Page, host: str, resource: str) -> GuardSays:
         key = path_key(self._site, self._routes.without_ignored(resource))
-        found = self.pool.run(self._probe, key)
+        found = self._probe(key)
         if found != _PATH_MATCHES:
             return "clear" if found == _NO_MATCH else "error"
-        named, listed_on_any_host, listed, is_target = self.pool.run(self._details, (key, host))
+        named, listed_on_any_host, listed, is_target = self._details(key, host)
         if not named or page.sender.forwarded_host not in (None, host):
             listed, is_target = listed_on_any_host, True
         return "listed" if listed else "target" if self._any_target and is_target else "clear"
@@ -106,15 +98,15 @@ class Guard:
                     return says
         return "clear"
 
-    def _probe(self, cursor: Cursor, key: int) -> int:
+    def _probe(self, key: int) -> int:
         settings = self._settings
         values = (key, oldest_trusted(settings, self._now())) if settings.sitemaps else (key,)
-        rows = cursor.execute(self._probe_sql, values).fetchall()
+        rows = self._database.query(self._probe_sql, values)
         return max(rows)[0] if rows else _NO_MATCH
 
-    def _details(self, cursor: Cursor, place: tuple[int, str]) -> Any:
-        path, host, twin = place[0], short_key(place[1]), short_key(www_twin(place[1]))
-        (row,) = cursor.execute(self._details_sql, (host, path, *(path, host, twin) * 2))
+    def _details(self, path: int, name: str) -> Any:
+        host, twin = short_key(name), short_key(www_twin(name))
+        (row,) = self._database.query(self._details_sql, (host, path, *(path, host, twin) * 2))
         return row
 
 

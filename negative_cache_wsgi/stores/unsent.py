@@ -9,10 +9,9 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, exists, func, select
 
-from ..database.access import Cursor, Database, number
+from ..database.access import Database, number
 from ..database.schema import unsent_drops as drops
 from ..errors import StoreError
-from ..support.pool import Pool
 from .node import Drop, Node
 
 MAX_UNSENT = 100_000
@@ -22,8 +21,8 @@ _BATCH = 500
 class UnsentDrops:
     """Every method raises StoreError if the database fails."""
 
-    def __init__(self, database: Database, reads: Pool[Cursor]) -> None:
-        self._database, self._reads = database, reads
+    def __init__(self, database: Database) -> None:
+        self._database = database
         self._saved: dict[Node, dict[bytes, Drop]] = {}
         self._in_site = drops.c.site == number(database.site)
         of_node = exists().where(self._in_site, drops.c.node == bindparam("node"))
@@ -46,7 +45,7 @@ class UnsentDrops:
 
     def any_for(self, node: Node) -> bool:
         """For a request, so it waits no longer than the guard would."""
-        rows = self._reads.run(lambda it, _: it.execute(self._any_sql, (node.number,)).fetchall())
+        rows = self._database.query(self._any_sql, (node.number,))
         return bool(rows[0][0])
 
     def taking(self, node: Node) -> Iterator[bytes]:

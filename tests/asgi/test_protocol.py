@@ -145,8 +145,8 @@ def test_no_store_is_touched_from_the_loop(site, monkeypatch):
 
         return note_and_run
 
-    for part in (runtime.nodes.only, runtime.guard.pool):
-        monkeypatch.setattr(part, "run", noting(part.run))
+    for part, name in ((runtime.nodes.only, "run"), (runtime.database, "query")):
+        monkeypatch.setattr(part, name, noting(getattr(part, name)))
 
     for status in (404, 404, 200, 200):
         site.origin.answers(status)
