@@ -84,8 +84,19 @@ def _to_schema_4(connection: Connection) -> None:
     )
 
 
+def _to_schema_5(connection: Connection) -> None:
+    """Adds the workers' agreed time, and the answers that may have been wrong."""
+    run, zero = connection.exec_driver_sql, "BIGINT NOT NULL DEFAULT 0"
+    for name in ("confirmed_at", "unconfirmed", "maybe_wrong"):
+        run(f"ALTER TABLE negative_cache_dead_pages ADD COLUMN {name} {zero}")
+    run(
+        "CREATE TABLE negative_cache_clocks "
+        f"(site BIGINT NOT NULL PRIMARY KEY, agreed {zero}, slowest {zero})"
+    )
+
+
 # The first takes schema 1 to schema 2, and so on.
-STEPS: list[Callable[[Connection], None]] = [_to_schema_2, _to_schema_3, _to_schema_4]
+STEPS: list[Callable[[Connection], None]] = [_to_schema_2, _to_schema_3, _to_schema_4, _to_schema_5]
 
 # A step that is given up for being slow would be started again, and be as slow.
 _PATIENCE_S = 3600.0

@@ -163,6 +163,9 @@ dead_pages = Table(
     _zero("seen_at"),
     _zero("answered_at"),  # the first answer from storage, given or predicted
     _zero("found_at"),  # when it was last found alive or moved after being dead
+    _zero("confirmed_at"),  # when the origin last said that it was dead
+    _zero("unconfirmed"),  # the answers from storage since then
+    _zero("maybe_wrong"),  # such answers after which it was found alive
 )
 
 page_days = Table(
@@ -179,6 +182,14 @@ page_days = Table(
     _zero("render_ms"),
     Index("negative_cache_page_days_day", "day"),
     sqlite_with_rowid=False,
+)
+
+clocks = Table(
+    "negative_cache_clocks",
+    metadata,
+    Column("site", BigInteger, primary_key=True, autoincrement=False),
+    _zero("agreed"),  # a time that has passed on every worker's clock
+    _zero("slowest"),  # the earliest that any of them has shown since
 )
 
 samples = Table(

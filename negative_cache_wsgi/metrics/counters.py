@@ -11,8 +11,9 @@ from sqlalchemy import delete, func, select
 from ..database.access import Database
 from ..database.schema import counters
 from ..errors import StoreError
-from ..settings import HOUR_MS, Settings
+from ..settings import DAY_MS, HOUR_MS, Settings
 from .catalog import GAP, GAP_BOUNDS_MS
+from .upkeep import TrimSchedule, agreed_time
 
 
 class Totals(NamedTuple):
@@ -27,6 +28,7 @@ class Counters:
         self._retention_ms = settings.counter_retention_ms
         self._unsaved: Counter[str] = Counter()
         self._lock = threading.Lock()
+        self._trims = TrimSchedule()
 
     def add(self, counts: dict[str, int], gaps: list[int]) -> None:
         ordered = sorted(gaps)
@@ -50,18 +52,25 @@ class Counters:
             {"site": site, "hour": now - now % HOUR_MS, "name": name, "value": value}
             for name, value in sorted(unsaved.items())
         ]
-        expired = counters.c.hour < now - self._retention_ms - HOUR_MS
         try:
             with self._database.write() as connection:
                 self._database.insert_all(connection, counters, rows, _adding)
-                connection.execute(delete(counters).where(counters.c.site == site, expired))
         except StoreError:
             with self._lock:
                 self._unsaved.update(unsaved)
             raise
+        self._trims.wrote(len(rows))
+        if self._trims.is_due(now):
+            expired = counters.c.hour < agreed_time(self._database, now) - self._retention_ms
+            with self._database.write() as connection:
+                connection.execute(delete(counters).where(counters.c.site == site, expired))
+            self._trims.done(now)
 
     def totals(self, since_ms: int = 0) -> Totals:
-        wanted = (counters.c.site == self._database.site, counters.c.hour > since_ms - HOUR_MS)
+        """Of the hours that overlap the period. A wrong clock's hours lie outside it."""
+        now = self._now()
+        period = max(since_ms, now - self._retention_ms) - HOUR_MS + 1, now + DAY_MS
+        wanted = counters.c.site == self._database.site, counters.c.hour.between(*period)
         sums = select(counters.c.name, func.sum(counters.c.value)).group_by(counters.c.name)
         hours = select(counters.c.hour).distinct().order_by(counters.c.hour)
         with self._database.read() as connection:

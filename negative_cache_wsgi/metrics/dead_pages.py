@@ -10,7 +10,7 @@ from ..database.access import Database
 from ..database.keys import text_key
 from ..database.schema import dead_pages, page_days
 from ..settings import DAY_MS, Settings
-from .upkeep import TrimSchedule, in_batches, taking_turns
+from .upkeep import TrimSchedule, agreed_time, in_batches, taking_turns
 
 MAX_PAGES = 20_000
 _ALL_PAGES = -1
@@ -104,7 +104,7 @@ class DeadPages:
         now, page = self._now(), dead_pages.c
         if not self._trims.is_due(now):
             return
-        first_day = self._first_day(0)
+        first_day = self._first_day(agreed_time(self._database, now))
         keys = select(page.page_key).where(page.site == self._site)
         heaviest_first = keys.order_by(page.weight.desc(), page.seen_at.desc(), page.page_key)
         with self._database.read() as connection:
@@ -125,7 +125,7 @@ class DeadPages:
 
     def read(self, since_ms: int = 0) -> Stored:
         """The pages that were seen on the days, in UTC, that overlap the period."""
-        day, page, first_day = page_days.c, dead_pages.c, self._first_day(since_ms)
+        day, page, first_day = page_days.c, dead_pages.c, self._first_day(self._now(), since_ms)
         in_period = (func.sum(case((day.day >= first_day, day[name]), else_=0)) for name in _COUNTS)
         sums = (
             select(day.page_key, func.sum(day.renders), func.sum(day.render_ms), *in_period)
@@ -150,8 +150,8 @@ class DeadPages:
                     pages.append(stored)
         return Stored(pages, everything, first_day)
 
-    def _first_day(self, since_ms: int) -> int:
-        start = max(0, since_ms, self._now() - self._retention_ms)
+    def _first_day(self, now: int, since_ms: int = 0) -> int:
+        start = max(0, since_ms, now - self._retention_ms)
         return start - start % DAY_MS
 
     def _among(self, table: Any, keys: Any) -> tuple[ColumnElement[bool], ...]:

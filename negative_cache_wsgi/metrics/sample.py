@@ -22,7 +22,7 @@ from ..rules.decisions import GuardSays
 from ..rules.history import JUST_MS
 from ..settings import DAY_MS, HOUR_MS, Settings
 from .journal import Seen
-from .upkeep import HIGHEST_KEY, TrimSchedule, in_batches, taking_turns
+from .upkeep import HIGHEST_KEY, TrimSchedule, agreed_time, in_batches, taking_turns
 
 MAX_REQUESTS = 50_000
 KEPT_MS = 366 * DAY_MS
@@ -102,7 +102,7 @@ class Sample:
             for _ in rows:
                 self._unsaved.popleft()
         if self._trims.is_due(now := self._now()):
-            self._trim(now)
+            self._trim(agreed_time(self._database, now))
             self._trims.done(now)
 
     def draw(self) -> Drawn | None:
@@ -111,7 +111,9 @@ class Sample:
             rows = self._in_order(connection, _COLUMNS)
             # Read last, since a trim lowers it before it deletes.
             last_key = self._stored_last_key(connection)
-        rows = _recent(rows, self._now())
+        # A worker whose clock is far ahead must not stretch the time that is covered.
+        now = self._now()
+        rows = [row for row in _recent(rows, now) if row.at < now + DAY_MS]
         pages = [
             page
             for page in _by_page(rows)

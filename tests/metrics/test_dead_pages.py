@@ -73,7 +73,7 @@ def test_a_page_that_came_back_outlives_pages_that_are_asked_for_more(make_site,
 
 def test_expired_pages_and_days_are_deleted(make_site, database, tmp_path):
     site = make_site(**database)
-    for paths in (["/old", "/both"], ["/both"], ["/both"]):
+    for paths in (["/old", "/both"], ["/both"], ["/both"], ["/both"]):
         for path in paths:
             site.crawl(path)
         site.cache.runtime.journal.flush()
@@ -81,7 +81,7 @@ def test_expired_pages_and_days_are_deleted(make_site, database, tmp_path):
 
     tables = contents(engine_for(database, tmp_path))
     assert [row.url for row in tables["negative_cache_dead_pages"]] == [f"{SHOP}/both"]
-    assert len(tables["negative_cache_page_days"]) == 2 * 2
+    assert len(tables["negative_cache_page_days"]) == 3 * 2
 
 
 @pytest.mark.parametrize(

@@ -175,8 +175,9 @@ def test_only_a_dry_run_adds_to_the_sample(make_site, as_app):
 
 
 def test_requests_are_forgotten_after_a_year(make_site, tmp_path):
-    steps = [Step(START_MS, "/hat"), Step(START_MS + 400 * DAY_MS, "/hat")]
-    journalled([make_site(dry_run=True)], steps)
+    steps = [Step(START_MS + days * DAY_MS, "/hat") for days in (0, 400, 404)]
+    for step in steps:
+        journalled([make_site(dry_run=True)], [step])
 
-    (row,) = contents(engine_for({}, tmp_path))[sample.sampled_requests.name]
-    assert row.at == steps[1].at
+    rows = contents(engine_for({}, tmp_path))[sample.sampled_requests.name]
+    assert [row.at for row in rows] == [step.at for step in steps[1:]]
