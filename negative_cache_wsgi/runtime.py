@@ -46,7 +46,7 @@ from .stores.records import Records
 from .stores.servers import key_prefix, servers_for
 from .stores.unsent import UnsentDrops
 from .support.background import FaultLog, Periodic, call_within
-from .support.threads import Threads
+from .support.threads import StoreThreads
 from .targets.registry import TargetParts
 from .targets.reopening import Reopener
 from .targets.sightings import Sightings
@@ -93,7 +93,9 @@ class Runtime:
         )
         self.asker = Asker(settings, ask_origin)
         self.probes = Probes(settings, self.asker, self.nodes, metrics, now)
-        self.store_threads = Threads("store", _STORE_THREADS, calls_app=False)  # for an event loop
+        self.store_threads = StoreThreads(_STORE_THREADS, database.request_timeout_s)
+        for node in self.nodes.all:
+            node.run = self.store_threads.gated(node.run)
         self.engine = self._engine()
         self.rechecks = self.engine.rechecks
         self._reconnected_at = time.monotonic()

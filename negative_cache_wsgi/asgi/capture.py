@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING
 
 from ..engine.watching import Watch
 from ..request.origin import from_snapshot
-from ..support.threads import Threads
-from .offloading import offload
-from .protocol import Application, Message, Receive, Scope, Send, head_of
+from .offloading import Steps
+from .protocol import (
+    BODY,
+    PATHSEND,
+    START,
+    Application,
+    Message,
+    Receive,
+    Scope,
+    Send,
+    file_of,
+    head_of,
+)
 
 if TYPE_CHECKING:
     from ..engine.doubts import Glance
-
-START, BODY = "http.response.start", "http.response.body"
 
 
 def glancing(glance: Glance, send: Send) -> Send:
@@ -30,14 +37,33 @@ def glancing(glance: Glance, send: Send) -> Send:
 class Capture:
     """The app's own errors reach the server as they are."""
 
-    def __init__(self, watch: Watch, threads: Threads, scope: Scope, send: Send) -> None:
-        self._watch, self._threads, self._scope, self._send = watch, threads, scope, send
-        self._telling = threading.Lock()  # A step goes on after its request is cancelled.
+    def __init__(self, watch: Watch, steps: Steps, scope: Scope, max_bytes: int) -> None:
+        self._watch, self._tell, self._scope, self._max_bytes = watch, steps.run, scope, max_bytes
+        self._hung_up = False
 
-    async def run(self, app: Application, receive: Receive) -> None:
+    async def run(self, app: Application, receive: Receive, send: Send) -> None:
         watch = self._watch
+
+        async def listen() -> Message:
+            message = await receive()
+            self._hung_up |= message["type"] == "http.disconnect"
+            return message
+
+        async def pass_on(message: Message) -> None:
+            if message["type"] == START:
+                # The headers may be an iterator, which can be read only once.
+                message = {**message, "headers": list(message.get("headers", ()))}
+                await self._tell(self._settle, message)
+            elif message["type"] in (BODY, PATHSEND) and watch.wants_body:
+                await self._tell(self._add, message)
+            try:
+                await send(message)
+            except OSError:  # The other way in which a server says so.
+                self._hung_up = True
+                raise
+
         try:
-            await app(self._scope, receive, self._pass_on)
+            await app(self._scope, listen, pass_on)
         except BaseException:
             await self._tell(watch.abandon)
             raise
@@ -46,16 +72,6 @@ class Capture:
         elif not watch.ended:
             await self._tell(watch.stop)
 
-    async def _pass_on(self, message: Message) -> None:
-        watch = self._watch
-        if message["type"] == START:
-            # The headers may be an iterator, which can be read only once.
-            message = {**message, "headers": list(message.get("headers", ()))}
-            await self._tell(self._settle, message)
-        elif message["type"] == BODY and watch.wants_body:
-            await self._tell(self._add, message.get("body", b""), message.get("more_body", False))
-        await self._send(message)
-
     def _settle(self, start: Message) -> None:
         try:
             head = head_of(start)
@@ -63,14 +79,12 @@ class Capture:
             return  # It is for the server to refuse a malformed message.
         self._watch.settle(*head, from_snapshot(self._scope))
 
-    def _add(self, chunk: bytes, more: bool) -> None:
-        self._watch.add(chunk)
-        if not more:
-            self._watch.finish()
-
-    async def _tell(self, step: Callable[..., None], *arguments: Any) -> None:
-        def in_turn() -> None:
-            with self._telling:
-                step(*arguments)
-
-        await offload(self._threads, in_turn)
+    def _add(self, message: Message) -> None:
+        watch, is_file = self._watch, message["type"] == PATHSEND
+        try:
+            watch.add(file_of(message, self._max_bytes) if is_file else message.get("body", b""))
+        except (KeyError, OSError, TypeError, ValueError):
+            watch.stop()  # The server will refuse it too.
+        # Starlette's BaseHTTPMiddleware gives a stream that was cut short a proper end.
+        if not (message.get("more_body") or self._hung_up):
+            watch.finish()

@@ -6,16 +6,28 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..cache import Cache
+from ..engine.answering import Answer, Engine
 from ..engine.bursts import Wait
 from ..engine.lookup import Lookup
 from ..engine.watching import Watch
 from ..errors import SettingsError
 from ..request.variables import CONTEXT
 from ..settings import Home
-from .capture import BODY, START, Capture, glancing
-from .offloading import offload
+from .capture import Capture, glancing
+from .offloading import Steps
 from .origin import Origin
-from .protocol import Application, Message, Receive, Scope, Send, carried, raw_headers, variables_of
+from .protocol import (
+    BODY,
+    START,
+    Application,
+    Message,
+    Receive,
+    Scope,
+    Send,
+    carried,
+    raw_headers,
+    variables_of,
+)
 
 _MAX_WRAPPERS = 50
 
@@ -52,16 +64,14 @@ class NegativeCacheMiddleware(Cache):
         if not isinstance(found, Lookup):
             return await self.app(scope, receive, glancing(found, send))
 
-        engine, threads = runtime.engine, runtime.store_threads
         request[CONTEXT] = asyncio.get_running_loop(), carried(scope)
-        outcome = await offload(threads, engine.respond, found)
-        while isinstance(outcome, Wait):
-            await asyncio.sleep(outcome.pause_s)
-            outcome = await offload(threads, engine.respond, outcome.lookup, outcome)
+        steps = Steps(runtime.store_threads)
+        outcome = await _respond(runtime.engine, found, steps)
         if outcome is None:
             return await self.app(scope, receive, send)
         if isinstance(outcome, Watch):
-            return await Capture(outcome, threads, scope, send).run(self.app, receive)
+            capture = Capture(outcome, steps, scope, self.settings.max_bytes)
+            return await capture.run(self.app, receive, send)
         status_line, headers, body = outcome
         await send({"type": START, "status": int(status_line[:3]), "headers": raw_headers(headers)})
         await send({"type": BODY, "body": body})
@@ -81,6 +91,25 @@ class NegativeCacheMiddleware(Cache):
             return message
 
         await self.app(scope, closing_first, send)
+
+
+async def _respond(engine: Engine, lookup: Lookup, steps: Steps) -> Answer | Watch | None:
+    outcome: Answer | Watch | Wait | None = None
+
+    def ask(lookup: Lookup, waited: Wait | None = None) -> None:
+        nonlocal outcome
+        outcome = engine.respond(lookup, waited)
+
+    try:
+        await steps.run(ask, lookup)
+        while isinstance(outcome, Wait):
+            await asyncio.sleep(outcome.pause_s)
+            await steps.run(ask, outcome.lookup, outcome)
+    except asyncio.CancelledError:
+        # The step under way may yet take a lease.
+        await steps.run(lambda: outcome.stop() if isinstance(outcome, Watch) else None)
+        raise
+    return outcome
 
 
 def _is_wsgi(app: Any) -> bool:

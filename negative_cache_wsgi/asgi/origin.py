@@ -9,8 +9,17 @@ from typing import Any, TypeVar
 from ..request.origin import OriginResponse, from_snapshot
 from ..request.variables import CONTEXT, Variables
 from ..support.background import spawn
-from .capture import BODY, START
-from .protocol import Application, Message, Scope, head_of, scope_for
+from .protocol import (
+    BODY,
+    PATHSEND,
+    START,
+    Application,
+    Message,
+    Scope,
+    file_of,
+    head_of,
+    scope_for,
+)
 
 Result = TypeVar("Result")
 Loop = asyncio.AbstractEventLoop
@@ -108,6 +117,9 @@ async def _fetch(app: Application, scope: Scope, limit: Callable[[int], int]) ->
         nonlocal cut_short
         if message["type"] == START:
             start.update(message)
+        elif message["type"] == PATHSEND:
+            body.extend(await asyncio.to_thread(file_of, message, limit(start["status"])))
+            ended.set()
         elif message["type"] == BODY and not ended.is_set():
             body.extend(message.get("body", b""))
             if not message.get("more_body"):

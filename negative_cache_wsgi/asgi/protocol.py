@@ -15,6 +15,8 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 Application = Callable[[Scope, Receive, Send], Awaitable[None]]
 
+START, BODY, PATHSEND = "http.response.start", "http.response.body", "http.response.pathsend"
+
 # They belong to the client's own connection, or to the response that it got.
 _NOT_CARRIED = ("extensions", SOURCE_KEY)
 
@@ -83,6 +85,12 @@ def head_of(start: Message) -> tuple[str, Headers]:
     status = int(start["status"])
     headers = [(k.decode("latin-1"), v.decode("latin-1")) for k, v in start.get("headers", ())]
     return f"{status} {responses.get(status, 'Unknown')}", headers
+
+
+def file_of(pathsend: Message, limit: int) -> bytes:
+    """One byte past the limit shows that the file is longer. It blocks."""
+    with open(pathsend["path"], "rb") as file:
+        return file.read(limit + 1)
 
 
 def raw_headers(headers: Iterable[tuple[str, str]]) -> list[tuple[bytes, bytes]]:

@@ -3,9 +3,14 @@
 import queue
 import threading
 from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
+from ..errors import StoreError
 from .background import FaultLog, spawn
 from .frameworks import release_thread_resources
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 class Threads:
@@ -43,3 +48,38 @@ class Threads:
                     self._faults.report(f"finish a {self._name}", error)
             with self._counting:
                 self._unfinished -= 1
+
+
+class StoreThreads:
+    """For an event loop. A job that has waited `timeout_s` for a thread can do without the store.
+
+    That is no loss of a drop: one that fails is owed, and sent later.
+    """
+
+    def __init__(self, limit: int, timeout_s: float) -> None:
+        self.timeout_s = timeout_s
+        self._with, self._without = (Threads("store", limit, calls_app=False) for _ in range(2))
+        self.run = self._with.run
+        self._cut_off: set[int] = set()
+
+    def run_without_store(self, job: Callable[[], object]) -> None:
+        def cut_off() -> None:
+            self._cut_off.add(threading.get_ident())
+            try:
+                job()
+            finally:
+                self._cut_off.remove(threading.get_ident())
+
+        self._without.run(cut_off)
+
+    def gated(self, use_store: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        def use(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+            if self._cut_off and threading.get_ident() in self._cut_off:
+                raise StoreError("No thread was free for the store within store_timeout_ms.")
+            return use_store(*arguments, **options)
+
+        return use
+
+    def close(self) -> None:
+        self._with.close()
+        self._without.close()

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 from fastapi import FastAPI, Request
-from fastapi.responses import HTMLResponse, StreamingResponse
+from fastapi.responses import FileResponse, HTMLResponse, StreamingResponse
 
 from negative_cache_wsgi import NegativeCache, SettingsError
 from negative_cache_wsgi.asgi import NegativeCacheMiddleware, get_cache
@@ -218,6 +218,84 @@ def test_a_disconnect_reaches_the_app(around):
     on_loop(site.cache(site.scope("/hat"), gone, None))
 
     assert site.outcomes == {}
+
+
+@pytest.mark.parametrize("spec_version", ["2.3", "2.4"])
+def test_a_stream_that_the_client_cuts_short_is_not_stored(around, spec_version):
+    app, hung_up = FastAPI(), asyncio.Event()
+
+    @app.middleware("http")
+    async def passing(request, call_next):
+        return await call_next(request)
+
+    @app.get("/hat")
+    async def page():
+        async def halves():
+            yield b"one "
+            await asyncio.sleep(30 if spec_version == "2.3" else 0)
+            yield b"two"
+
+        return StreamingResponse(halves(), 404)
+
+    async def receive():
+        await hung_up.wait()
+        return {"type": "http.disconnect"}
+
+    async def send(message):
+        if message.get("body"):
+            hung_up.set()
+            if spec_version == "2.4":
+                raise ConnectionResetError
+
+    site = around(app)
+    scope = {**site.scope("/hat"), "asgi": {"spec_version": spec_version}}
+    with contextlib.suppress(ConnectionResetError):
+        on_loop(site.cache(scope, receive, send))
+
+    assert hung_up.is_set()
+    assert site.outcomes == {}
+
+
+def test_a_file_that_the_server_sends_is_stored(around, tmp_path):
+    (file := tmp_path / "404.html").write_bytes(b"Gone")
+    site = around(FileResponse(file, 404))
+    scope = {**site.scope("/hat"), "extensions": {"http.response.pathsend": {}}}
+
+    assert on_loop(call(site.cache, scope))[1]["path"] == str(file)
+    assert site.crawl("/hat").from_storage
+    assert site.crawl("/hat").body == b"Gone"
+
+
+def sending(file):
+    async def app(scope, receive, send):
+        await send(START)
+        await send({"type": "http.response.pathsend", "path": str(file)})
+
+    return app
+
+
+def test_a_recheck_reads_a_file_too(around, tmp_path):
+    (file := tmp_path / "404.html").write_bytes(b"Gone")
+    site = around(sending(file))
+    site.crawl("/hat")
+    file.write_bytes(b"Long gone")
+    for _ in "12":
+        site.clock.advance(hours=4)
+        site.crawl("/hat")
+
+    assert site.crawl("/hat").body == b"Long gone"
+    assert site.outcomes == {"stored": 1, "recheck-gone": 2}
+
+
+@pytest.mark.parametrize(("size", "outcomes"), [(None, {}), (2001, {"oversize": 1})])
+def test_a_file_that_is_missing_or_too_long_is_only_passed_on(around, tmp_path, size, outcomes):
+    file = tmp_path / "404.html"
+    if size:
+        file.write_bytes(b"x" * size)
+    site = around(sending(file), max_bytes=2000)
+
+    assert len(on_loop(call(site.cache, site.scope("/hat")))) == 2
+    assert site.outcomes == outcomes
 
 
 def test_a_recheck_stops_a_stream_that_never_ends(around):
