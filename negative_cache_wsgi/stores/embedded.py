@@ -73,7 +73,17 @@ class _Ring:
         self.is_young = sql(select(items.c.id).where(_AT_KEY, items.c.position >= middle), "i", "k")
         self.remove = sql(delete(items).where(_AT_KEY), "i", "k")
         behind = items.c.position.between(number(start), head - number(keep))
-        self.trim = sql(delete(items).where(behind))
+        self.trims = [sql(delete(items).where(behind))]
+        if not database.backend.path:
+            # Writers that overlap take the same place. The head moves on by what they really took.
+            since, row = head - number(8 * self.trim_every), items.alias().c
+            taken = func.length(row.key) + func.length(row.value)
+            taken += func.least(taken, number(_HALF_PAGE_BYTES)) + number(_ROW_BYTES)
+            recent = row.position.between(since, head) & (row.position - taken >= since)
+            due = since + select(func.sum(taken)).where(recent).scalar_subquery()
+            newest = select(row.id).where(row.position == head).limit(number(1)).scalar_subquery()
+            moving = update(items).where(items.c.id == newest, items.c.position < due)
+            self.trims.insert(0, sql(moving.values(position=due)))
 
 
 def _row(key: bytes) -> tuple[int, bytearray]:
@@ -142,7 +152,8 @@ class Embedded:
         ring.untrimmed += size
         if ring.untrimmed >= ring.trim_every:
             ring.untrimmed = 0
-            self._change(ring.trim, ())
+            for trim in ring.trims:
+                self._change(trim, ())
         counted = None if keep_s == FOREVER else size
         return ring, (_row(key)[0], counted, counted, value)
 

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import random
+from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from negative_cache_wsgi.stores import embedded
@@ -93,6 +95,7 @@ def test_only_a_value_that_is_there_is_prolonged(connection, key):
 
 
 ROOM, YEAR_S = 1 << 18, 365 * 86_400
+PATIENT = {"store_timeout_ms": 5000}
 
 
 @pytest.fixture(params=["sqlite", "postgresql", "redis"])
@@ -134,6 +137,29 @@ def test_values_that_grow_stay_within_the_room(rings, key):
 
     assert ROOM / 4 < sum(len(value or b"") for value in rings.read(keys)) <= ROOM
     assert value_of(rings, key) == b"for ever"
+
+
+def test_writers_that_overlap_stay_within_the_room(make_site, postgresql):
+    url = postgresql.new_database()
+    sites = [make_site(database=url, max_store_bytes=4 * ROOM, **PATIENT) for _ in range(6)]
+    sites[0].cache.invalidate()
+
+    def flood(site):
+        with connect(site) as connection:
+            for _ in range(80):
+                connection.write(os.urandom(8).hex().encode(), os.urandom(8000), YEAR_S)
+
+    with psycopg.connect(url, autocommit=True) as server, ThreadPoolExecutor(6) as threads:
+        # A slow disk: until a write is committed, no other writer sees its position.
+        server.execute(
+            "CREATE FUNCTION slowly() RETURNS trigger LANGUAGE plpgsql AS "
+            "'BEGIN PERFORM pg_sleep(0.005); RETURN NULL; END'; CREATE TRIGGER slowly "
+            "AFTER INSERT ON negative_cache_items EXECUTE FUNCTION slowly()"
+        )
+        list(threads.map(flood, sites))
+        (used,) = server.execute("SELECT sum(length(value)) FROM negative_cache_items").fetchone()
+
+    assert ROOM < used <= 4 * ROOM
 
 
 def test_a_key_in_use_outlasts_a_flood(rings, key):
