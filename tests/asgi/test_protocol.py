@@ -256,6 +256,23 @@ def test_a_stream_that_the_client_cuts_short_is_not_stored(around, spec_version)
     assert site.outcomes == {}
 
 
+def test_a_stream_that_ends_properly_after_a_failed_send_is_not_stored(around):
+    async def app(scope, receive, send):
+        await send(START)
+        with contextlib.suppress(OSError):
+            await send(chunk(b"one ", more=True))
+        await send(chunk(b""))
+
+    async def send(message):
+        if message.get("body"):
+            raise ConnectionResetError
+
+    site = around(app)
+    on_loop(site.cache(site.scope("/hat"), None, send))
+
+    assert site.outcomes == {}
+
+
 def test_a_file_that_the_server_sends_is_stored(around, tmp_path):
     (file := tmp_path / "404.html").write_bytes(b"Gone")
     site = around(FileResponse(file, 404))
