@@ -7,19 +7,9 @@ from typing import TYPE_CHECKING
 
 from ..engine.watching import Watch
 from ..request.origin import from_snapshot
+from . import protocol
 from .offloading import Steps
-from .protocol import (
-    BODY,
-    PATHSEND,
-    START,
-    Application,
-    Message,
-    Receive,
-    Scope,
-    Send,
-    file_of,
-    head_of,
-)
+from .protocol import BODY, PATHSEND, START, Application, Message, Receive, Scope, Send
 
 if TYPE_CHECKING:
     from ..engine.doubts import Glance
@@ -74,7 +64,7 @@ class Capture:
 
     def _settle(self, start: Message) -> None:
         try:
-            head = head_of(start)
+            head = protocol.head_of(start)
         except (AttributeError, KeyError, TypeError, ValueError):
             return  # It is for the server to refuse a malformed message.
         self._watch.settle(*head, from_snapshot(self._scope))
@@ -82,7 +72,9 @@ class Capture:
     def _add(self, message: Message) -> None:
         watch, is_file = self._watch, message["type"] == PATHSEND
         try:
-            watch.add(file_of(message, self._max_bytes) if is_file else message.get("body", b""))
+            watch.add(
+                protocol.file_of(message, self._max_bytes) if is_file else message.get("body", b"")
+            )
         except (KeyError, OSError, TypeError, ValueError):
             watch.stop()  # The server will refuse it too.
         # Starlette's BaseHTTPMiddleware gives a stream that was cut short a proper end.

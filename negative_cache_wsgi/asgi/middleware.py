@@ -13,21 +13,11 @@ from ..engine.watching import Watch
 from ..errors import SettingsError
 from ..request.variables import CONTEXT
 from ..settings import Home
+from . import protocol
 from .capture import Capture, glancing
 from .offloading import Steps
 from .origin import Origin
-from .protocol import (
-    BODY,
-    START,
-    Application,
-    Message,
-    Receive,
-    Scope,
-    Send,
-    carried,
-    raw_headers,
-    variables_of,
-)
+from .protocol import BODY, START, Application, Message, Receive, Scope, Send
 
 _MAX_WRAPPERS = 50
 
@@ -58,13 +48,13 @@ class NegativeCacheMiddleware(Cache):
         if scope["type"] == "lifespan":
             return await self._lifespan(scope, receive, send)
         runtime = self._started() if scope["type"] == "http" else None
-        found = runtime.engine.admit(request := variables_of(scope)) if runtime else None
+        found = runtime.engine.admit(request := protocol.variables_of(scope)) if runtime else None
         if runtime is None or found is None:
             return await self.app(scope, receive, send)
         if not isinstance(found, Lookup):
             return await self.app(scope, receive, glancing(found, send))
 
-        request[CONTEXT] = asyncio.get_running_loop(), carried(scope)
+        request[CONTEXT] = asyncio.get_running_loop(), protocol.carried(scope)
         steps = Steps(runtime.store_threads)
         outcome = await _respond(runtime.engine, found, steps)
         if outcome is None:
@@ -73,7 +63,13 @@ class NegativeCacheMiddleware(Cache):
             capture = Capture(outcome, steps, scope, self.settings.max_bytes)
             return await capture.run(self.app, receive, send)
         status_line, headers, body = outcome
-        await send({"type": START, "status": int(status_line[:3]), "headers": raw_headers(headers)})
+        await send(
+            {
+                "type": START,
+                "status": int(status_line[:3]),
+                "headers": protocol.raw_headers(headers),
+            }
+        )
         await send({"type": BODY, "body": body})
 
     def close(self, timeout: float = 3.0) -> None:

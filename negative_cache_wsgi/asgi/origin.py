@@ -9,17 +9,8 @@ from typing import Any, TypeVar
 from ..request.origin import OriginResponse, from_snapshot
 from ..request.variables import CONTEXT, Variables
 from ..support.background import spawn
-from .protocol import (
-    BODY,
-    PATHSEND,
-    START,
-    Application,
-    Message,
-    Scope,
-    file_of,
-    head_of,
-    scope_for,
-)
+from . import protocol
+from .protocol import BODY, PATHSEND, START, Application, Message, Scope
 
 Result = TypeVar("Result")
 Loop = asyncio.AbstractEventLoop
@@ -38,7 +29,7 @@ class Origin:
     def ask(self, request: Variables, body_limit: Callable[[int], int]) -> OriginResponse:
         """This is an `AskOrigin`, so it must not be called on the loop."""
         loop, lifespan = request.get(CONTEXT) or self._running()
-        return _on(loop, _fetch(self._app, scope_for(request, lifespan), body_limit))
+        return _on(loop, _fetch(self._app, protocol.scope_for(request, lifespan), body_limit))
 
     def close(self, wait_s: float) -> None:
         own, self._own = self._own, None
@@ -118,7 +109,7 @@ async def _fetch(app: Application, scope: Scope, limit: Callable[[int], int]) ->
         if message["type"] == START:
             start.update(message)
         elif message["type"] == PATHSEND:
-            body.extend(await asyncio.to_thread(file_of, message, limit(start["status"])))
+            body.extend(await asyncio.to_thread(protocol.file_of, message, limit(start["status"])))
             ended.set()
         elif message["type"] == BODY and not ended.is_set():
             body.extend(message.get("body", b""))
@@ -135,4 +126,4 @@ async def _fetch(app: Application, scope: Scope, limit: Callable[[int], int]) ->
         answering.result()
     if not ended.is_set():
         raise RuntimeError("The app did not finish its response.")
-    return OriginResponse(*head_of(start), bytes(body), from_snapshot(scope))
+    return OriginResponse(*protocol.head_of(start), bytes(body), from_snapshot(scope))
