@@ -81,6 +81,7 @@ class Runtime:
         self.sample = Sample(settings, database, self.guard.check, now)
         self.journal = Journal([PageTallies(settings, self.dead_pages), self.sample])
         servers = servers_for(settings, database)
+        self._fit = servers[0].fit
         self.nodes = Nodes(servers, key_prefix(settings), database.request_timeout_s)
         self._unsent = UnsentDrops(database)
         self.records = Records(self.nodes, self._unsent, partial(windows.keep_record_s, settings))
@@ -203,11 +204,18 @@ class Runtime:
         """Tries failed servers from here, so that no request has to wait for one again."""
         self.rechecks.count_timeouts()
         self._recover()
+        if self.settings.enabled:
+            with contextlib.suppress(StoreError):
+                self.fit_store()
         had, self._file = self._file, self.database.file_identity()
         replaced = had is not None and had != self._file
         if replaced or time.monotonic() - self._reconnected_at > _RECONNECT_EVERY_S:
             self._reconnected_at = time.monotonic()
             self._close_connections()
+
+    def fit_store(self) -> int | None:
+        """Gives back what Redis can no longer spare. Returns the room that is left for us."""
+        return self._fit and self.nodes.all[0].run(self._fit)
 
     def forward_drops(self) -> None:
         """Apart from `tend`, since it waits for the database with patience."""

@@ -43,7 +43,9 @@ def _findings(cache: "NegativeCache") -> Iterator[Finding]:
     if cache.settings.memcached or cache.settings.redis:
         fix = f"Start it, or correct {'redis' if cache.settings.redis else 'memcached'!r}."
         for node in runtime.nodes.all:
-            yield _attempt(node.name, node.try_out, fix)
+            yield (store := _attempt(node.name, node.try_out, fix))
+            if cache.settings.redis and store.status == "ok":
+                yield _attempt("room", partial(_room, cache), "Raise Redis's maxmemory.")
     if cache.settings.statsd:
         yield _attempt("statsd", runtime.metrics.sink.try_out, "Correct 'statsd'.")
     if problem := missing_database(cache, may_create=True):
@@ -76,6 +78,14 @@ def _settings(cache: "NegativeCache") -> Iterator[Finding]:
         yield Finding("settings", "note", "No route is cached. Set 'negative_cache' on one.")
     if settings.sitemaps is None:
         yield Finding("settings", "note", "Nothing guards live pages. Set 'sitemaps'.")
+
+
+def _room(cache: "NegativeCache") -> str:
+    if not (room := cache.runtime.fit_store()):
+        raise StoreError("Redis has no memory to spare, so nothing is stored")
+    is_ours = room == cache.settings.max_store_bytes
+    limit = "'max_store_bytes' allows" if is_ours else "Redis can spare under its maxmemory"
+    return f"About {room / 2**20:,.1f} MB, which is what {limit}."
 
 
 def _walk(cache: "NegativeCache", warnings: list[str]) -> str:

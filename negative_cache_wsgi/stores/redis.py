@@ -5,18 +5,19 @@ them. So the store keeps itself within `max_bytes`, by the same two rings as the
 within what the server has to spare. Each write looks at that in its own script, so none can race.
 """
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from redis import ConnectionPool, RedisError
+from redis import ConnectionPool, RedisError, ResponseError
 
 from ..errors import StoreError
 from ..settings.loading import settings_error
 from .addresses import OneServer, addresses_of_one_host
 from .contract import FOREVER, Item, NoRoom, Server, is_brief, ring_bytes
 
-COMMANDS = (
+_COMMANDS = (
     "+del +eval +expire +get +info +mget +persist +select +set +strlen "
     "+zadd +zcard +zrange +zrangebyscore +zrem +zrevrangebyscore +zscore"
 )
@@ -111,7 +112,7 @@ class Redis:
     """One of redis-py's connections. Its client would reconnect unseen, perhaps to a new server."""
 
     def __init__(self, pool: ConnectionPool, prefix: bytes, max_bytes: int) -> None:
-        self._max_bytes, given = max_bytes, pool.connection_kwargs
+        self._prefix, self._max_bytes, given = prefix, max_bytes, pool.connection_kwargs
         self._rings = prefix + b":ring:0", prefix + b":ring:1"
         if "host" in given:
             addresses_of_one_host(given["host"], given.get("port", 6379), "redis")
@@ -189,5 +190,12 @@ class Redis:
         return "EVAL", _WRITE, len(keys), *keys, mode, keep_s, room, size, value
 
     def _call(self, *command: object) -> Any:
-        self._connection.send_command(*command)
-        return self._connection.read_response()
+        try:
+            self._connection.send_command(*command)
+            return self._connection.read_response()
+        except ResponseError as error:
+            if not re.search("permissions|user executing", str(error)):
+                raise
+            raise StoreError(
+                f"its user's ACL needs ~{self._prefix.decode()}* {_COMMANDS}"
+            ) from error

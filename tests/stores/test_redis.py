@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ import pytest
 import redis as redis_py
 
 from negative_cache_wsgi import SettingsError, StoreError
+from negative_cache_wsgi.cli.check import _findings
 from negative_cache_wsgi.stores.contract import NoRoom
 from negative_cache_wsgi.stores.redis import redis_server
 
@@ -16,6 +18,7 @@ from ..support.faults import IMPATIENT, hits, paused, stopped, wait_for_hits, wa
 from ..support.model_faults import Relay
 from ..support.servers import Redis, free_port, wait_until
 from ..support.site import SHOP
+from .test_contract import connect
 
 PATHS = [f"/hat-{number}" for number in range(10)]
 SESSIONS = [f"session-{number}" for number in range(30)]
@@ -197,6 +200,63 @@ def test_several_sites_that_flood_at_once_leave_the_margin(server):
         list(threads.map(write, range(6)))
 
     assert_unharmed(server)
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_an_idle_cache_gives_room_back_as_the_site_grows(make_site, server, policy):
+    share(server, policy, 6 << 20)
+    site = make_site(redis=server.url)
+    with connect(site) as store:
+        store.write_all([(b"small-%d" % n, bytes(400), 86_400 * (n % 3 + 1)) for n in range(2000)])
+    flood(site, 100)
+
+    for number in range(45):
+        ask(server, "SET", f"upload-{number}", bytes(110_000))
+        if number % 10 == 0:
+            site.tend()
+
+    assert_unharmed(server)
+    assert not site.request("/hat-99").from_storage
+    ask(server, "DEL", *ask(server, "KEYS", "upload-*"))
+    wait_for_hits(site, PATHS)
+
+
+def test_check_says_how_much_room_there_is(make_site, server):
+    def room():
+        (found,) = (each for each in _findings(site.cache) if each.part == "room")
+        return f"{found.status}: {found.message}"
+
+    site = make_site(redis=server.url)
+    assert room() == "ok: About 256.0 MB, which is what 'max_store_bytes' allows."
+    share(server, "volatile-lru", 9 << 19)
+    flood(site, 50)
+    assert re.match(r"ok: About 2\.\d MB, which is what Redis can spare", room())
+    share(server, "volatile-lru", 1 << 19)
+    assert room().startswith("failed: Redis has no memory to spare")
+
+
+def test_a_user_is_told_the_least_acl_that_runs(make_site, server):
+    url = f"redis://cache:secret@{server.address}/3"
+    for too_little in (["+select"], ["+info", "+eval", "+mget", "+persist"], ["~*"]):
+        ask(server, "ACL SETUSER", "cache", "on", ">secret", *too_little)
+        with pytest.raises(StoreError, match="ACL needs") as refused:
+            make_site(redis=url).cache.invalidate()
+    acl = str(refused.value).partition("needs ")[2].split()
+    ask(server, "ACL SETUSER", "cache", "reset", "on", ">secret", *acl)
+    share(server, "noeviction", 3 << 20)
+    ask(server, "CONFIG RESETSTAT")
+    ask(server, "ACL LOG", "RESET")
+
+    site = make_site(redis=url)
+    flood(site, 60)
+    wait_for_hits(site, PATHS)
+    assert site.cache.purge(SHOP + PATHS[0])
+    site.cache.invalidate()
+    site.tend()
+
+    used = {name.replace("cmdstat_", "+") for name in ask(server, "INFO", "commandstats")}
+    assert {name for name in used if "|" not in name} - {"+auth"} == set(acl[1:])
+    assert [each for each in ask(server, "ACL LOG") if b"client" not in each[7]] == []
 
 
 def test_tls_and_a_password_come_from_the_url(make_site, tmp_path, caplog):
