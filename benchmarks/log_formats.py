@@ -16,8 +16,8 @@ from urllib.parse import quote
 
 from negative_cache_wsgi.replay.candidates import Choices
 from negative_cache_wsgi.replay.logs import Logs
-from negative_cache_wsgi.replay.options import site_settings
 from negative_cache_wsgi.replay.run import replay_logs
+from negative_cache_wsgi.replay.site import site_settings
 
 from .simulated_month import write_log
 
@@ -73,8 +73,8 @@ COMPRESSIONS = {
 
 
 def requests_in(path):
-    lines = (line for batch in Logs([str(path)]).batches() for line in batch)
-    for number, line in enumerate(lines):
+
+    for number, line in enumerate(Logs([str(path)]).read()):
         at = datetime.fromtimestamp(line.at / 1000, timezone.utc)
         yield {
             "client": f"10.{number >> 16 & 255}.{number >> 8 & 255}.{number & 255}",

@@ -20,9 +20,9 @@ from negative_cache_wsgi.metrics.catalog import ORIGIN_PROBE
 from negative_cache_wsgi.replay.advice import is_allowed, passes
 from negative_cache_wsgi.replay.asks import Ask
 from negative_cache_wsgi.replay.candidates import Choices, longest_cap, windows_to_try
-from negative_cache_wsgi.replay.options import site_settings
 from negative_cache_wsgi.replay.result import Policy, Result
 from negative_cache_wsgi.replay.run import replay_logs
+from negative_cache_wsgi.replay.site import site_settings
 from negative_cache_wsgi.replay.sweep import Sweep
 from negative_cache_wsgi.report.units import duration, percent
 from negative_cache_wsgi.request.crawlers import GOOGLEBOT, Crawlers

@@ -80,9 +80,9 @@ def replay(
     """
     from ..replay.candidates import Choices
     from ..replay.errors import ReplayError
-    from ..replay.options import site_settings
     from ..replay.presentation import present
     from ..replay.run import replay_logs
+    from ..replay.site import site_settings
 
     if not logs and sys.stdin.isatty():
         raise click.ClickException("Name an access log, or pipe one in.")

@@ -26,8 +26,7 @@ def report(
     source: Source, since: int | None, restart_sample: bool, html: Path | None, as_json: bool
 ) -> None:
     """Show the saving, the risk and the dead pages, and in a dry run which window to use."""
-    from ..replay.dry_run import estimate
-    from ..replay.dry_run_presentation import windows_section, with_advice
+    from ..replay.dry_run import estimate, windows_section, with_advice
     from ..report.pages import rank
     from ..report.presentation import present
     from ..report.summary import summarise

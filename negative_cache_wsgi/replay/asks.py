@@ -1,17 +1,17 @@
-"""One request for a page, as a replay needs it, wherever it was recorded."""
+"""A page's requests, wherever they were recorded, and what they show whatever the window."""
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from msgspec import Struct
 
+from ..metrics.catalog import GAP_BOUNDS_MS
 from ..request.crawlers import Crawler
-from ..rules.history import is_found, is_live
-
-# A page that gives this many answers without a dead one has really moved.
-_MOST_UNDECIDED = 4096
+from ..rules.history import is_found
 
 
-class Ask(Struct, gc=False):
+class Ask(Struct, array_like=True, gc=False):
     at: int
     status: int  # what the origin said, or would have said
     method: str
@@ -20,25 +20,34 @@ class Ask(Struct, gc=False):
     altered: bool = False
 
 
-def without_detours(asks: Iterable[Ask], statuses: tuple[int, ...]) -> Iterator[Ask]:
-    """For a log without hosts: leaves out the redirects that are followed by a dead status.
+class Habits:
+    """When crawlers ask again, and which pages come back."""
 
-    They were given under another scheme or host, such as http, which has entries of its own.
-    """
-    undecided: list[Ask] = []
-    for ask in asks:
-        if undecided and ask.status in statuses:
-            yield from (each for each in undecided if not _is_redirect(each.status))
-            undecided.clear()
-        if not (undecided or _is_redirect(ask.status)):
-            yield ask
-            continue
-        undecided.append(ask)
-        if (ask.crawler and is_live(ask.status)) or len(undecided) == _MOST_UNDECIDED:
-            yield from undecided
-            undecided.clear()
-    yield from undecided
+    def __init__(self, statuses: tuple[int, ...]) -> None:
+        self._statuses = statuses
+        # By crawler and bucket: the time from a dead answer to its next ask for that page.
+        self.gaps: dict[str, Counter[int]] = defaultdict(Counter)
+        self.repeats = 0  # dead requests after a page's first, which are all that can be saved
+        self.turn_page()
 
+    def turn_page(self) -> None:
+        self.dead_requests = self.returns = 0
+        self._is_dead = False
+        self._told_dead_at: dict[str, int] = {}
 
-def _is_redirect(status: int) -> bool:
-    return status >= 300 and is_found(status) and not is_live(status)
+    def watch(self, asks: Iterable[Ask]) -> None:
+        statuses, gaps, told_dead_at = self._statuses, self.gaps, self._told_dead_at
+        for ask in asks:
+            if ask.crawler is None:
+                continue
+            now, status, name = ask.at, ask.status, ask.crawler.name
+            if (before := told_dead_at.pop(name, None)) is not None:
+                gaps[name][GAP_BOUNDS_MS[bisect_right(GAP_BOUNDS_MS, now - before) - 1]] += 1
+            if status in statuses:
+                told_dead_at[name] = now
+                self.dead_requests += 1
+                self.repeats += self._is_dead
+                self._is_dead = True
+            elif self._is_dead and is_found(status):
+                self.returns += 1
+                self._is_dead = False

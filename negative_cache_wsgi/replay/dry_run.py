@@ -3,35 +3,28 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ..report import conclusion as bar
 from ..report.conclusion import Conclusion
-from ..report.units import count
+from ..report.document import Section
+from ..report.units import count, period
 from ..request.crawlers import Crawler
 from ..settings import Settings
-from .asks import Ask
-from .habits import Habits
-from .result import Policy
+from .asks import Ask, Habits
+from .presentation import saving_against_risk
+from .result import Comparison, Policy
 from .sweep import find_window
 
 if TYPE_CHECKING:
     from ..metrics.sample import Drawn, Request
 
 
-class Estimate(Struct, kw_only=True):
-    first_ms: int
-    last_ms: int
+class Estimate(Comparison, kw_only=True):
+    """Its counts of requests are scaled up to all pages."""
+
     sampled_share: float  # of all pages
     sampled_pages: int
-    # From here on, counts are scaled up to all pages.
-    dead_requests: int
-    repeats: int
-    policies: list[Policy]
-    current: Policy | None
-    recommended: Policy | None
-    conclusion: Conclusion = field(name="verdict")
 
 
 def estimate(
@@ -88,3 +81,31 @@ def _reason(conclusion: Conclusion, best: Policy | None, share: float) -> str:
             f"{bar.MIN_HOURS} hours or more. Keep the dry run going."
         )
     return conclusion.reason
+
+
+def with_advice(conclusion: Conclusion, estimate: Estimate) -> Conclusion:
+    """The conclusion stays that of the current window, which is the only one that was counted."""
+    best, current, advice = estimate.recommended, estimate.current, estimate.conclusion
+    if best is None or (current and current.saved >= best.saved and current.wrong <= best.wrong):
+        return conclusion
+    reason = (
+        f"{conclusion.reason} Another window is recommended: {best.name}. {advice.reason} "
+        "Confirm that in the dry run before you arm it, with these settings."
+    )
+    return replace(conclusion, reason=reason, settings=advice.settings)
+
+
+def windows_section(estimate: Estimate) -> Section:
+    pages, share = count(estimate.sampled_pages, "dead page"), estimate.sampled_share
+    source = (
+        f"the dry run's requests for all {pages}"
+        if share == 1
+        else f"a sample of {pages}, 1 in {1 / share:,.1f}, with the counts scaled up"
+    )
+    advice, section = estimate.conclusion, saving_against_risk(estimate)
+    text = (
+        f"{advice.headline} {advice.reason} This replays {source}, from "
+        f"{period(estimate.first_ms, estimate.last_ms)}, and assumes that their responses can be "
+        f"stored. {section.text}"
+    )
+    return section._replace(heading="Which window", text=text)

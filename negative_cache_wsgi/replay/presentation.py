@@ -4,8 +4,7 @@ from ..report.conclusion import SAVED_PER_WRONG, risk
 from ..report.curve import CURVE_HEAD, Curve
 from ..report.document import Bar, Document, Dot, Figure, Plot, Scatter, Section, Table
 from ..report.units import count, duration, percent, period, window
-from .dry_run import Estimate
-from .result import CrawlerHabits, Policy, Result
+from .result import Comparison, CrawlerHabits, Policy, Result
 
 _CRAWLERS_SHOWN, _WINDOWS_SHOWN = 5, 10
 _URL_LENGTH = 120
@@ -46,14 +45,14 @@ def present(result: Result) -> Document:
     return Document("Negative cache replay", subtitle, result.conclusion, figures, sections, notes)
 
 
-def saving_against_risk(result: Result | Estimate) -> Section:
+def saving_against_risk(result: Comparison) -> Section:
     policies, dead = _worth_showing(result), result.dead_requests
     rows: list[list[str | Bar]] = [
         [
             policy.name + " (current)" * (policy is result.current),
             duration(policy.life_ms),
             f"{policy.saved:,}",
-            Bar(percent(policy.saved, dead), min(1, policy.saved / max(1, dead))),
+            _saving_bar(policy, dead),
             f"{policy.wrong:,}",
             _risk_bar(policy),
         ]
@@ -74,13 +73,19 @@ def saving_against_risk(result: Result | Estimate) -> Section:
     return Section("Saving against risk", text, table, scatter=_scatter(result))
 
 
+def _saving_bar(policy: Policy, dead: int) -> Bar:
+    """What was answered as dead counts as dead, though the log has a 200 or an error for it."""
+    taken_for_dead = max(dead + policy.wrong, policy.saved)
+    return Bar(percent(policy.saved, taken_for_dead), policy.saved / max(1, taken_for_dead))
+
+
 def _risk_bar(policy: Policy) -> Bar:
     """Full at the most that passes."""
     share = min(1, risk(policy.saved, policy.wrong))
     return Bar(percent(policy.wrong, policy.saved, 2), share, is_risk=True)
 
 
-def _worth_showing(result: Result | Estimate) -> list[Policy]:
+def _worth_showing(result: Comparison) -> list[Policy]:
     """The current and the recommended window, and the safest at each level of saving."""
     if len(result.policies) <= _WINDOWS_SHOWN:
         return result.policies
@@ -96,7 +101,7 @@ def _worth_showing(result: Result | Estimate) -> list[Policy]:
     )
 
 
-def _scatter(result: Result | Estimate) -> Scatter | None:
+def _scatter(result: Comparison) -> Scatter | None:
     if not any(policy.saved for policy in result.policies):
         return None
     dots, chosen = [], None

@@ -1,4 +1,4 @@
-"""What a replay found. A Result is `replay --json`."""
+"""What a replay found."""
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -47,21 +47,28 @@ class CrawlerHabits(Struct):
     curve: Curve
 
 
-class Result(Struct, kw_only=True):
-    lines: int
-    unreadable: int
-    first_unreadable: Unreadable | None
+class Comparison(Struct, kw_only=True):
+    """The windows that were tried on some traffic, whether a log's or a dry run's."""
+
     first_ms: int
     last_ms: int
     dead_requests: int
-    dead_urls: int
-    returned_urls: int
     repeats: int
-    file_requests: int
     policies: list[Policy]
     current: Policy | None  # the site's own window, if it was tried
     recommended: Policy | None
     conclusion: Conclusion = field(name="verdict")
+
+
+class Result(Comparison, kw_only=True):
+    """`replay --json`."""
+
+    lines: int
+    unreadable: int
+    first_unreadable: Unreadable | None
+    dead_urls: int
+    returned_urls: int
+    file_requests: int
     crawlers: list[CrawlerHabits]
     most_asked: dict[str, int]
     most_returned: dict[str, int]

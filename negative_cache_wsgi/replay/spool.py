@@ -3,62 +3,82 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from itertools import groupby
+from operator import itemgetter
+from typing import Literal, NamedTuple
 
 import msgspec
 
+from .asks import Ask
 from .errors import ReplayError
-from .logs import Line
 from .outages import Sign
 
-# The page's URL, the time, the number of the kind of request, and the page's carrier and `altered`.
-Row = tuple[str, int, int, str, bool]
+# The cache acts only on "page". "passed" goes by it without a look; "unseen" never reached it.
+Role = Literal["page", "file", "passed", "unseen"]
+
+_SCHEMA = """
+    PRAGMA journal_mode = OFF;
+    PRAGMA temp_store = FILE;
+    PRAGMA cache_size = -8192;
+    CREATE TABLE requests (
+        at, status, is_crawl, url, ask, role, dead_for, is_vague, from_shield, request_id);
+    CREATE UNIQUE INDEX logged_once ON requests (at, request_id, url) WHERE request_id != '';
+    CREATE TABLE signs (at, fell, fell_at);
+"""
+_DEAD_PAGES = "SELECT url FROM requests WHERE role = 'page' AND dead_for NOT NULL"
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(list[Line]).decode
+_decode = msgspec.msgpack.Decoder(Ask).decode
+
+
+class Row(NamedTuple):
+    url: str
+    ask: Ask
+    role: Role
+    dead_for: str | None  # the name of the crawler, if one got a dead status
+    is_vague: bool  # the log lacks the scheme or the host
+    from_shield: bool
+    request_id: str
 
 
 class Spool:
+    """Requests of the same time keep the order in which they came."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
-        connection.execute("PRAGMA journal_mode = OFF")
-        connection.execute("PRAGMA temp_store = FILE")
-        connection.execute("PRAGMA cache_size = -8192")
-        connection.execute("CREATE TABLE batches (lines)")
-        connection.execute("CREATE TABLE requests (url, at, kind, carrier, altered)")
-        connection.execute("CREATE TABLE files (url)")
-        connection.execute("CREATE TABLE signs (at, fell, fell_at)")
+        self.sql = connection
+        connection.executescript(_SCHEMA)
 
-    def hold(self, lines: list[Line]) -> None:
-        self._connection.execute("INSERT INTO batches VALUES (?)", [_encode(lines)])
+    def add(self, rows: Iterable[Row]) -> None:
+        self.sql.executemany(
+            "INSERT OR IGNORE INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            ((x.at, x.status, int(bool(x.crawler)), url, _encode(x), *on) for url, x, *on in rows),
+        )
 
-    def held(self) -> Iterator[list[Line]]:
-        for (lines,) in self._connection.execute("SELECT lines FROM batches ORDER BY rowid"):
-            yield _decode(lines)
+    def by_time(self, dead_pages: bool = True) -> Iterator[tuple[str, Ask]]:
+        """All that the cache would act on, with the URL. `by_page` has the `dead_pages` too."""
+        return self._asks("TRUE" if dead_pages else f"url NOT IN ({_DEAD_PAGES})", "at")
 
-    def add(self, rows: Iterable[Row], files: Iterable[str]) -> None:
-        self._connection.executemany("INSERT INTO requests VALUES (?, ?, ?, ?, ?)", rows)
-        self._connection.executemany("INSERT INTO files VALUES (?)", zip(files))
+    def by_page(self) -> Iterator[tuple[str, Iterable[Ask]]]:
+        """Each page that a crawler ever found dead, with its requests in order of time."""
+        for url, rows in groupby(self._asks(f"url IN ({_DEAD_PAGES})", "url, at"), itemgetter(0)):
+            yield url, map(itemgetter(1), rows)
 
-    def in_order(self, kinds: list[int] | None) -> Iterator[Row]:
-        """By page and time; ties keep the order in which they came.
+    def _asks(self, where: str, order: str) -> Iterator[tuple[str, Ask]]:
+        query = f"SELECT url, ask FROM requests WHERE role = 'page' AND {where}"
+        for url, ask in self.sql.execute(f"{query} ORDER BY {order}, rowid"):
+            yield url, _decode(ask)
 
-        With `kinds`, only the pages that had one of those kinds of request.
-        """
-        pages = f"SELECT url FROM requests WHERE kind IN ({', '.join(map(str, kinds or ()))})"
-        where = "" if kinds is None else f"WHERE url IN ({pages})"
-        return self._connection.execute(f"SELECT * FROM requests {where} ORDER BY url, at, rowid")
+    def dead_requests(self, *roles: Role, by: str = "dead_for", most: int = -1) -> dict[str, int]:
+        """Counts them for each crawler, or `by` another column. The highest count is first."""
+        query = f"""
+            SELECT {by}, count(*) FROM requests
+            WHERE dead_for NOT NULL AND role IN ({", ".join("?" * len(roles))})
+            GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ?"""
+        return dict(self.sql.execute(query, [*roles, most]))
 
-    def files(self, most: int) -> tuple[int, list[tuple[str, int]]]:
-        """How many requests there were, and the files with the most."""
-        (total,) = self._connection.execute("SELECT count(*) FROM files").fetchone()
-        top = "SELECT url, count(*) FROM files GROUP BY url ORDER BY 2 DESC, url LIMIT ?"
-        return total, self._connection.execute(top, [most]).fetchall()
-
-    def add_signs(self, signs: Iterable[Sign]) -> None:
-        self._connection.executemany("INSERT INTO signs VALUES (?, ?, ?)", signs)
-
-    def signs(self) -> Iterator[Sign]:
-        return self._connection.execute("SELECT * FROM signs ORDER BY at, rowid")
+    def in_order(self, signs: Iterable[Sign]) -> Iterator[Sign]:
+        self.sql.executemany("INSERT INTO signs VALUES (?, ?, ?)", signs)
+        return self.sql.execute("SELECT * FROM signs ORDER BY at, rowid")
 
 
 @contextmanager

@@ -48,3 +48,10 @@ def test_every_window_is_plotted_and_a_few_are_tabulated(page_of, tmp_path):
     assert page.count("<circle") == tried > 30 > page.count("<tr")
     assert "1h (current)" in text and "  recommended\n" in text
     assert re.search(r"every repeat \(the limit\) +595 +99.2%", text)
+
+
+@pytest.mark.parametrize("status", [200, 301, 503])
+def test_no_share_is_over_the_whole(page_of, status):
+    text, page = page_of([logged(0), *[logged(1, status=status)] * 3], "--fresh", "1h")
+
+    assert max(map(float, re.findall(r"([\d.]+)%", text + page))) <= 100

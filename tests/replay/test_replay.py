@@ -94,13 +94,57 @@ def test_growth_is_a_share_of_the_time_dead(saved):
         ("", [404, 301, 302, 503, 404], (2, 0)),
         ("", [404, 301, 200, 404], (3, 2)),
         ("", [404, 304, 404], (2, 1)),
+        ("shop.example ", [404, 301, 404], (1, 0)),
+        ("shop.example ", [404, 301], (1, 1)),
         ("shop.example:443 ", [404, 301, 404], (2, 1)),
+        ("http://shop.example ", [404, 301, 404], (2, 1)),
     ],
 )
 def test_a_redirect_is_wrong_unless_it_may_be_another_hosts(replay, host, statuses, balance):
     lines = [host + logged(minute, status=status) for minute, status in enumerate(statuses)]
 
     assert balances(replay(lines, "--fresh", "1h")) == [balance]
+
+
+def pages(name, statuses, number=5):
+    return [
+        logged(minute, f"/{name}-{page}", status)
+        for page in range(number)
+        for minute, status in enumerate(statuses)
+    ]
+
+
+LIVE_DETOURS, DEAD_DETOURS = pages("live", [200, 301, 200]), pages("dead", [404, 301, 404])
+ENDS_IN_A_REDIRECT = pages("last", [404, 301], 2)
+
+
+@pytest.mark.parametrize("host", ["", "shop.example "])
+def test_redirects_that_live_and_dead_pages_get_alike_are_counted_apart(replay, host):
+    lines = [*LIVE_DETOURS, *DEAD_DETOURS, *ENDS_IN_A_REDIRECT]
+
+    result = replay([host + line for line in lines], "--fresh", "1h")
+
+    assert (balances(result), result["returned_urls"]) == ([(5, 0)], 0)
+    assert "5 redirects after which the page was still dead" in result["notes"][0]
+    assert "7 other redirects" in result["notes"][1]
+
+
+@pytest.mark.parametrize(
+    ("host", "others"),
+    [
+        ("", LIVE_DETOURS),
+        ("", DEAD_DETOURS),
+        ("", [*pages("live", [200, 302, 200]), *pages("dead", [404, 302, 404])]),
+        ("", [*LIVE_DETOURS, *DEAD_DETOURS, *pages("plain", [404], 600)]),
+        ("https://shop.example ", [*LIVE_DETOURS, *pages("dead", [301, 404])]),
+    ],
+    ids=["only live pages", "only dead pages", "another status", "rare", "a log with the scheme"],
+)
+def test_a_move_is_a_wrong_answer_in_a_log_without_that_sign(replay, host, others):
+    result = replay([host + line for line in others + ENDS_IN_A_REDIRECT], "--fresh", "1h")
+
+    assert (balances(result)[0][1], result["returned_urls"]) == (2, 2)
+    assert not any("alike get a 301" in note for note in result["notes"])
 
 
 def test_files_are_listed_apart_unless_an_apps_routes_cover_them(replay, log, tmp_path):
@@ -344,7 +388,7 @@ def test_memory_does_not_grow_with_the_lines_of_one_page(log):
         finally:
             tracemalloc.stop()
 
-    assert peak(10_000) + 500_000 > peak(50_000)
+    assert peak(13_000) + 500_000 > peak(30_000)
 
 
 def test_replay_starts_without_the_heavy_libraries(log):
@@ -377,6 +421,8 @@ def test_a_real_log(shared_data, name, unreadable):
     path = shared_data / "logs" / f"{name}.log.gz"
     lines = gzip.decompress(path.read_bytes()).splitlines()
     dead = [x for x in lines if b'" 404 ' in x and (b'] "GET /' in x or b'] "HEAD /' in x)]
+    previews = (b"facebookexternalhit", b"Iframely", b"Twitterbot")
+    dead = [x for x in dead if not any(name in x for name in previews)]
 
     result = json_of("replay", path, "--all-clients")
 

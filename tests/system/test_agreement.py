@@ -124,6 +124,7 @@ def replayed(folder, window, trace):
                 "request": f"{step.method} {step.target} HTTP/1.1",
                 "status": step.status,
                 "user_agent": step.agent,
+                "scheme": "https",
                 "host": "shop.example",
                 "remote_user": "ann" if step.signed_in else "-",
             }

@@ -1,4 +1,4 @@
-"""Reads access logs, whatever wrote them, as batches of `Line`."""
+"""Reads access logs, whatever wrote them, as one `Line` for each request."""
 
 from .line import Line
 from .reader import Logs, Unreadable

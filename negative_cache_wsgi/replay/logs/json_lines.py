@@ -1,8 +1,9 @@
 """JSON objects: a request under any of the known names, or a collector's envelope around one."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
-from operator import itemgetter
+from types import NoneType
 from typing import Any
 
 import msgspec
@@ -28,10 +29,8 @@ def parse_json(parse_enclosed: Parse, text: str) -> Line:
     """Raises ValueError unless the line, or one that it encloses, is a request."""
     record = _record(text)
     if read := _reader_for(record):
-        try:
+        with suppress(ValueError):  # A collector may have a time, a status and a path of its own.
             return read(record)
-        except ValueError:
-            pass  # A collector may have a time, a status and a path of its own.
     return _enclosed(parse_enclosed, record)
 
 
@@ -52,14 +51,12 @@ def _enclosed(parse_enclosed: Parse, record: Record) -> Line:
 def _record(text: str) -> Record:
     if text[:1] != "{":
         raise ValueError("not a JSON object")
-    try:
-        try:
-            return _decode(text)
-        except msgspec.DecodeError:
-            # Apache, and nginx without escape=json, write \xC3, which JSON does not have.
-            return _decode(respell_escapes(text))
-    except (msgspec.DecodeError, RecursionError):
-        raise ValueError("not a JSON object") from None
+    with suppress(msgspec.DecodeError, RecursionError):
+        return _decode(text)
+    # Apache, and nginx without escape=json, write \xC3, which JSON does not have.
+    with suppress(msgspec.DecodeError, RecursionError):
+        return _decode(respell_escapes(text))
+    raise ValueError("not a JSON object")
 
 
 def _reader_for(record: Record) -> Callable[[Record], Line] | None:
@@ -73,19 +70,13 @@ def _reader(keys: tuple[str, ...], types: tuple[type, ...]) -> Callable[[Record]
     found = [
         (name, shape[spelling][0], steps)
         for name, spelling, steps in _CANDIDATES
-        if spelling in shape and shape[spelling][1] in ((dict,) if steps else _SCALARS)
+        if spelling in shape and shape[spelling][1] in ((dict,) if steps else (*_SCALARS, NoneType))
     ]
     try:
         line = Layout([name for name, _, _ in found]).line
     except Incomplete:
         return None
-    places = [(key, steps) for _, key, steps in found]
-    if not any(steps for _, steps in places):
-        pick = itemgetter(*(key for key, _ in places))
-        return lambda record: line([f"{value}" for value in pick(record)])
-    return lambda record: line(
-        [_inside(record[key], steps) if steps else f"{record[key]}" for key, steps in places]
-    )
+    return lambda record: line([_inside(record[key], steps) for _, key, steps in found])
 
 
 def _inside(value: Any, steps: list[str]) -> str:

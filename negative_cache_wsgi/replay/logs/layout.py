@@ -2,21 +2,20 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from operator import itemgetter
 from urllib.parse import unquote
 
-from .edge import answered_at_edge
 from .formats import NAMES
-from .hosts import is_address
-from .line import Line, split_request
-from .times import to_ms
+from .line import Line, Parse, split_request, to_ms
+from .shapes import answered_at_edge, host_and_agent, is_address
 
 _ABSENT = ("", "-")
-_UNMARKED = str.maketrans("", "", "_-@")
+_UNMARKED = str.maketrans("", "", "_-:@")
 _NEEDED = {"time": {"time"}, "status": {"status"}, "URL": {"request", "target", "path"}}
 # In "Googlebot/2.1;++http://", the second plus is the crawler's own.
 _plus_to_space = partial(re.compile(r"(?<![+(])\+").sub, " ")
+_columns = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)').findall
 
 
 def plain(name: str) -> str:
@@ -59,8 +58,8 @@ class Layout:
             if values[best] in _ABSENT:
                 values[best] = values[other]
         (
-            time, day, code, request, method, target, path, query, agent, host, scheme, tls,
-            credentials, cache, revalidated, origin,
+            time, day, code, request, method, target, path, query, agent, host, captured, scheme,
+            tls, credentials, cache, revalidated, origin, outer, request_id,
         ) = self._pick(values)  # fmt: skip
         verb, requested = ("GET", "") if request in _ABSENT else split_request(request)
         method = (verb if method in _ABSENT else method).strip().upper()
@@ -72,6 +71,8 @@ class Layout:
         # A server that could not read the request logs a 400 without one.
         if not 0 <= status < 1000 or not (target or status == 400):
             raise ValueError("no request")
+        if captured:
+            host, agent = host_and_agent(captured)
         if host == "-":
             host = ""
         if scheme and scheme != "-":
@@ -86,12 +87,30 @@ class Layout:
             agent,
             host,
             credentials in _ABSENT,
-            (self._logs_origin and origin in ("", "-", "0"))
+            (self._logs_origin and (origin in ("", "-", "0") or origin[0] == "<"))
             or (cache != "" and revalidated != "True" and answered_at_edge(cache)),
+            outer.lower() in ("false", "0"),
+            "" if request_id in _ABSENT else request_id,
         )
 
 
-@lru_cache(maxsize=256)
+def compile_fields(fields: str) -> Parse:
+    """For the `#Fields` line of IIS or CloudFront. Raises Incomplete if it holds no request."""
+    names = fields.split()
+    line = Layout(names).line
+
+    def parse(text: str) -> Line:
+        if "\t" in text:
+            values = text.strip(" ").split("\t")
+        else:
+            values = list(map("".join, _columns(text))) if '"' in text else text.split()
+        if len(values) != len(names):
+            raise ValueError("not the columns of #Fields")
+        return line(values)
+
+    return parse
+
+
 def _w3c_agent(agent: str) -> str:
     """A column has no spaces: CloudFront writes %20 or %2520, and IIS a plus."""
     if "%2" in agent:
@@ -103,7 +122,6 @@ def _escaped_once(text: str) -> str:
     return text.replace("%25", "%")
 
 
-@lru_cache(maxsize=64)
 def _unless_address(host: str) -> str:
     return "" if is_address(host) else host
 

@@ -1,24 +1,28 @@
-"""Reads log files in batches of lines, and says what it could not read."""
+"""Reads log files line by line, and says what it could not read."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
 from ...report.document import printable
 from ...report.units import count
 from ..errors import ReplayError
-from .files import blocks_of_records
-from .hosts import JOINT
-from .layout import Incomplete
+from .files import records
+from .layout import Incomplete, compile_fields
 from .line import MAX_LINE_LENGTH, Line
-from .log_format import compile_log_format
 from .parser import Parser
-from .w3c import compile_fields, match_directive
+from .shapes import JOINT
+from .templates import compile_log_format
 
+# Files that were joined may each start with a byte order mark.
+_match_directive = re.compile(r"[\s\ufeff]*#([A-Za-z-]+):(.*)").match
+_LINES_PER_PROGRESS = 4096
 _SHOWN_LENGTH = 200
 _WHERE_AGENTS_ARE = (
     "Use a log that has one: the combined log of nginx or Apache, or a CDN's. Heroku's router logs "
-    "none, so there use the app's own, such as that of gunicorn --access-logfile -."
+    "none, so there use the app's own, such as that of gunicorn --access-logfile -. "
+    "HAProxy logs it after `capture request header User-Agent len 256`."
 )
 
 
@@ -39,17 +43,19 @@ class Logs:
         self._without_agents: list[str] = []
         self._joined_host = ""
 
-    def batches(self) -> Iterator[list[Line]]:
-        """None of them is empty. Raises ReplayError for a file that is not a log."""
+    def read(self, progress: Callable[[str], None] = lambda text: None) -> Iterator[Line]:
+        """Raises ReplayError for a file that is not a log."""
         for path in self._paths:
             name = "standard input" if path == "-" else printable(path)
             lines_before, has_agents = self.lines, False
-            for batch in self._read(path, name):
-                has_agents = has_agents or any(line.agent not in ("", "-") for line in batch)
-                self._from_edge += sum([line.from_edge for line in batch])
-                if JOINT in batch[0].host:
-                    self._joined_host = batch[0].host
-                yield batch
+            for line in self._read(path, name):
+                has_agents = has_agents or line.agent not in ("", "-")
+                self._from_edge += line.from_edge
+                if JOINT in line.host:
+                    self._joined_host = line.host
+                if self.lines % _LINES_PER_PROGRESS == 0:
+                    progress(f"Read {self.lines:,} lines")
+                yield line
             if self.lines > lines_before and not has_agents:
                 self._without_agents.append(name)
         # One empty file is what rotation leaves, and no fault.
@@ -57,7 +63,7 @@ class Logs:
             raise ReplayError(f"There are no lines in {', '.join(self._paths)}.")
 
     def notes(self) -> Iterator[str]:
-        """What qualifies the figures, once every batch is read."""
+        """What qualifies the figures, once every line is read."""
         if names := self._without_agents:
             others = f" and {count(len(names) - 1, 'other file')}" if names[1:] else ""
             yield (
@@ -75,27 +81,24 @@ class Logs:
                 f"as in {self._joined_host[:_SHOWN_LENGTH]}. --log-format says which it is."
             )
 
-    def _read(self, path: str, name: str) -> Iterator[list[Line]]:
+    def _read(self, path: str, name: str) -> Iterator[Line]:
         parser = Parser(self._given)
-        number, any_readable, first_unreadable = 0, False, None
-        for texts in blocks_of_records(path, name):
-            batch = []
-            for number, text in enumerate(texts, number + 1):  # noqa: B020
-                try:
-                    if len(text) > MAX_LINE_LENGTH:
-                        raise ValueError("too long")
-                    batch.append(parser.parse(text))
-                except ValueError:
-                    if text.strip() and not self._obey_directive(text, parser, name):
-                        self.lines += 1
-                        self.unreadable += 1
-                        first_unreadable = first_unreadable or Unreadable(
-                            name, number, printable(text[:_SHOWN_LENGTH])
-                        )
-            if batch:
-                self.lines += len(batch)
+        any_readable, first_unreadable = False, None
+        for number, text in enumerate(records(path, name), 1):
+            try:
+                if len(text) > MAX_LINE_LENGTH:
+                    raise ValueError("too long")
+                line = parser.parse(text)
+            except ValueError:
+                if text.strip() and not self._obey_directive(text, parser, name):
+                    self.lines += 1
+                    self.unreadable += 1
+                    shown = printable(text[:_SHOWN_LENGTH])
+                    first_unreadable = first_unreadable or Unreadable(name, number, shown)
+            else:
+                self.lines += 1
                 any_readable = True
-                yield batch
+                yield line
         if first_unreadable and not any_readable:
             raise ReplayError(
                 f"No line of {name} is readable. {self._remedy(first_unreadable.text)} "
@@ -105,7 +108,7 @@ class Logs:
 
     def _obey_directive(self, text: str, parser: Parser, name: str) -> bool:
         """Whether the line is a W3C directive."""
-        directive = match_directive(text)
+        directive = _match_directive(text)
         if directive and directive[1].lower() == "fields" and not self._given:
             try:
                 parser.expect(compile_fields(directive[2]))

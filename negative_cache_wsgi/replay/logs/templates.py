@@ -2,7 +2,8 @@
 
 import re
 
-from .layout import KNOWN_NAMES, Layout, plain
+from ..errors import ReplayError
+from .layout import KNOWN_NAMES, Incomplete, Layout, plain
 from .line import Line, Parse, respell_escapes
 
 _split = re.compile(r"\$(?:\{(\w+)\}|(\w+))").split
@@ -25,6 +26,17 @@ _FREE_TEXT = dict.fromkeys(("http_user_agent", "anything"), ".{0,1024}?")
 _is_list = re.compile(r"upstream_|proxy_add_|(?:sent_)?http_(?!referer|host)").match
 _LIST = r"[^ ]*(?:(?:(?<=[,;]) | : )[^ ]+)*(?<![,;])(?! : )"
 
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_GAP = r"(?:\s|#[^\n]*(?:\n|\Z))*"
+_DIRECTIVE = re.compile(
+    rf"{_GAP}(?:log_format\s+)?(?:[\w.-]+\s+)?(?:escape=\w+\s+)?"
+    rf"(?P<strings>(?:{_GAP}(?:{_QUOTED}))+){_GAP}(?P<end>;{_GAP})?",
+    re.DOTALL,
+).fullmatch
+_tokens = re.compile(rf"{_QUOTED}|#[^\n]*", re.DOTALL).findall
+_ESCAPES = {"t": "\t", "r": "\r", "n": "\n", '"': '"', "'": "'", "\\": "\\"}
+_escape = re.compile(r"""\\([trn"'\\])""")
+
 
 def compile_template(template: str) -> Parse:
     """Raises Incomplete unless the variables can hold a request."""
@@ -45,7 +57,7 @@ def compile_template(template: str) -> Parse:
     matches, line = re.compile(pattern + r"\s*$").match, Layout(names).line
 
     def parse(text: str) -> Line:
-        match = matches(respell_escapes(text) if "\\" in text else text)
+        match = matches(respell_escapes(text))
         if match is None:
             raise ValueError("not in this format")
         return line([*match.groups()])
@@ -70,3 +82,31 @@ def _value(name: str, following: str) -> str:
     if following == ":" and name.endswith("_addr"):
         return r"[\w.:-]{0,45}"  # IPv6 has colons of its own.
     return f"[^{re.escape(following)}]*"
+
+
+def compile_log_format(pasted: str) -> Parse:
+    """Takes a format, or nginx's whole directive. Raises ReplayError if it holds no request."""
+    template = _template(pasted.strip()).strip()
+    if "\n" in template or template.startswith("log_format"):
+        raise ReplayError(
+            "--log-format takes one format: a single line, or one whole log_format directive with "
+            "its strings in quotes. Repeat the option for another format."
+        )
+    try:
+        return compile_template(template)
+    except Incomplete as missing:
+        raise ReplayError(
+            f"--log-format has no {missing}. It needs nginx's variables, such as $time_local, "
+            f"$status and $request, in quotes that keep the shell from them. It is: {template}"
+        ) from None
+
+
+def _template(pasted: str) -> str:
+    strings = [pasted]
+    if directive := _DIRECTIVE(pasted):
+        quoted = [each for each in _tokens(directive["strings"]) if each[0] != "#"]
+        # In `"$time_local" "$request" "$status"`, the quotes are the log's own.
+        is_bare = len(quoted) > 1 and pasted[0] == '"' and "\n" not in pasted
+        if directive["end"] or not is_bare:
+            strings = [each[1:-1] for each in quoted]
+    return _escape.sub(lambda match: _ESCAPES[match[1]], "".join(strings))

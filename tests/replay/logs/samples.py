@@ -25,6 +25,21 @@ ROUTER = (
     " dyno=web.1 connect=0ms service=336ms status=404 bytes=9 protocol=https"
 )
 HEROKU = f"2026-01-01T12:00:00.000100+00:00 heroku[router]: {ROUTER}"
+# These three are shaped as HAProxy 2.6 and Caddy 2.6 write them.
+HAPROXY = (
+    "192.0.2.1:35138 [01/Jan/2026:12:00:00.000] web app/app1 0/0/0/1/1 404 100 - - ---- 1/1/0/0/0 "
+    '0/0 {shop.example||bingbot/2} {Caddy} "GET /hat?x=1 HTTP/1.1"'
+)
+HAPROXY_CLF = (
+    '192.0.2.1 - - [01/Jan/2026:12:00:00 +0000] "GET /hat?x=1 HTTP/1.1" 404 100 "" "" 48642 399 '
+    '"web" "app" "app1" 0 0 0 0 0 ---- 1 1 0 0 0 0 0 "" "" "shop.example" "" "bingbot/2" "Caddy"'
+)
+CADDY = (
+    "2026/01/01 12:00:00.000\t\x1b[31mERROR\x1b[0m\thttp.log.access.log0\thandled request\t"
+    '{"request": {"remote_ip": "192.0.2.1", "proto": "HTTP/1.1", "method": "GET", '
+    '"host": "shop.example", "uri": "/hat?x=1", "headers": {"User-Agent": ["bingbot/2"]}}, '
+    '"user_id": "", "size": 0, "status": 404, "resp_headers": {"Content-Type": []}}'
+)
 
 
 def parse_line(text):
@@ -33,7 +48,7 @@ def parse_line(text):
 
 def read(*paths, log_formats=()):
     logs = Logs(list(map(str, paths)), log_formats)
-    return logs, [line for batch in logs.batches() for line in batch]
+    return logs, list(logs.read())
 
 
 def read_with_peak_memory(path):

@@ -9,9 +9,13 @@ from negative_cache_wsgi.replay.errors import ReplayError
 from ...support.access_logs import balances, error_of, json_of, logged, write_log
 from .samples import (
     AFTER_USER,
+    AT,
     AWS,
+    CADDY,
     COMBINED,
     ENVOY,
+    HAPROXY,
+    HAPROXY_CLF,
     HAT,
     HEROKU,
     ISO,
@@ -32,6 +36,9 @@ KINDS = {
     f"h2 {AWS} arn": replace(HAT, target="https://shop.example:443/hat?x=1"),
     ENVOY: AT_SHOP,
     ISTIO: AT_SHOP,
+    HAPROXY: AT_SHOP,
+    HAPROXY_CLF: AT_SHOP,
+    CADDY: AT_SHOP,
     json.dumps(RECORD): HAT,
 }
 PREFIXES = [
@@ -195,6 +202,9 @@ def test_w3c_fields_without_a_status_are_an_error(log):
         ({"httpRequest": {"cacheHit": True, "cacheValidatedWithOriginServer": True}}, False),
         ({"upstream_cache_status": "STALE"}, True),
         ({"upstream_cache_status": "EXPIRED"}, False),
+        *(({"upstream_host": each}, True) for each in (None, "-")),
+        *(({"proxy": {"vercelCache": each}}, True) for each in ("HIT", "STALE", "PRERENDER")),
+        *(({"proxy": {"vercelCache": each}}, False) for each in ("MISS", "BYPASS", "REVALIDATED")),
     ],
 )
 def test_a_cdn_says_whether_it_asked_the_origin(fields, from_edge):
@@ -209,6 +219,7 @@ def test_a_cdn_says_whether_it_asked_the_origin(fields, from_edge):
         (COMBINED.replace("bingbot/2", "a HIT bot"), False),
         (AWS.replace("404 404", "404 -"), True),
         (ENVOY.replace("10.0.0.7:8000", "-"), True),
+        *((each.replace("app1", "<NOSRV>"), True) for each in (HAPROXY, HAPROXY_CLF)),
     ],
 )
 def test_a_proxy_says_whether_it_asked_the_origin(text, from_edge):
@@ -222,6 +233,92 @@ def test_what_a_cdn_answered_is_no_saving(log):
 
     assert (result["lines"], result["dead_requests"], balances(result)) == (4, 2, [(1, 0)])
     assert "answered 2 requests by itself" in result["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("captured", "host", "agent"),
+    [
+        ("", "", ""),
+        ("{shop.example} {} ", "shop.example", ""),
+        ("{Bytespider} ", "", "Bytespider"),
+        ("{192.0.2.9|https://a.example/|Bot/1|en-GB,en;q=0.9} {text/html} ", "", "Bot/1"),
+    ],
+)
+def test_haproxys_captured_headers_are_told_by_their_shape(captured, host, agent):
+    text = HAPROXY.replace("{shop.example||bingbot/2} {Caddy} ", captured)
+
+    assert parse_line(text) == replace(HAT, host=host, agent=agent)
+
+
+def test_haproxys_https_format_adds_fields_at_the_end():
+    assert parse_line(f"{HAPROXY} 0/0/0/0/0 shop.example/TLSv1.3/TLS_AES_256_GCM_SHA384") == AT_SHOP
+
+
+@pytest.mark.parametrize("time", ["1.7672688e+09", "2026-01-01T13:00:00.000+0100"])
+def test_caddys_console_with_another_time_format(time):
+    assert parse_line(CADDY.replace("2026/01/01 12:00:00.000", time)) == AT_SHOP
+
+
+def test_envoy_gateways_default_format():
+    record = {
+        ":authority": "shop.example",
+        "start_time": "2026-01-01T12:00:00.000Z",
+        "method": "GET",
+        "x-envoy-origin-path": "/hat?x=1",
+        "protocol": "HTTP/1.1",
+        "response_code": 404,
+        "response_flags": "-",
+        "connection_termination_details": None,
+        "user-agent": "bingbot/2",
+        "x-request-id": "7c1e",
+        "upstream_host": "10.0.0.7:8000",
+    }
+
+    assert parse_line(json.dumps(record)) == AT_SHOP
+
+
+def vercel(request_id, printed_after_ms=0):
+    proxy = {"timestamp": AT, "method": "GET", "host": "shop.example", "path": "/hat?x=1"}
+    proxy |= {"userAgent": ["bingbot/2.0"], "statusCode": 404, "scheme": "https"}
+    function = {"source": "lambda", "host": "shop-abc.vercel.example", "path": "/[slug]"}
+    printed = {"timestamp": AT + printed_after_ms, "message": "hello", "requestId": request_id}
+    return json.dumps({**function, **printed, "statusCode": 200, "proxy": proxy})
+
+
+def test_vercel_repeats_a_request_with_each_line_that_its_function_prints(log):
+    path = log(vercel("a", 5), vercel("a", 9), vercel("a", 80), vercel("b", 7))
+
+    result = json_of("replay", path, "--fresh", "1h")
+
+    assert result["most_asked"] == {"https://shop.example/hat?x=1": 2}
+    assert balances(result) == [(1, 0)]
+
+
+def fastly(second, is_edge, state="MISS"):
+    record = {"timestamp": f"2026-01-01T12:00:{second:02}+0000", "host": "shop.example"}
+    record |= {"url": "/hat", "request_method": "GET", "request_user_agent": "bingbot/2.0"}
+    record |= {"response_state": state, "response_status": 404, "fastly_is_edge": is_edge}
+    return json.dumps(record)
+
+
+@pytest.mark.parametrize(
+    ("lines", "at_the_origin"),
+    [
+        ([fastly(0, True), fastly(0, False)], 1),
+        ([fastly(1, False), fastly(0, True)], 1),
+        ([fastly(0, True), fastly(0, False)] * 3, 3),
+        ([fastly(0, True), fastly(0, False, "HIT")], 0),
+        ([fastly(0, True), fastly(0, True)], 2),
+        ([fastly(0, False), fastly(1, False)], 2),
+        ([fastly(0, True), fastly(30, False)], 2),
+        ([fastly(0, True), fastly(0, True), fastly(0, False)], 2),
+    ],
+)
+def test_a_request_through_fastlys_edge_and_shield_counts_once(log, lines, at_the_origin):
+    result = json_of("replay", log(*lines), "--fresh", "1h")
+
+    assert result["dead_requests"] == at_the_origin
+    assert balances(result) == [(max(0, at_the_origin - 1), 0)]
 
 
 def test_a_log_that_a_cdn_answered_whole_saves_nothing(log):
@@ -285,3 +382,13 @@ def test_the_shared_cases(shared_data):
         name: {"dead_urls": result["dead_urls"], "saved": balances(result)[0][0]}
         for name, result in results.items()
     }
+
+
+def test_the_shared_cases_with_wrong_answers(shared_data):
+    folder = shared_data.parent / "cases" / "more"
+
+    for name, expected in json.loads((folder / "expected.json").read_text())["logs"].items():
+        result = json_of("replay", folder / name, "--fresh", "1h")
+
+        assert balances(result) == [(expected["saved"], expected["wrong"])], name
+        assert result["unreadable"] == 0

@@ -10,14 +10,17 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from negative_cache_wsgi.replay.errors import ReplayError
-from negative_cache_wsgi.replay.logs.times import to_ms
+from negative_cache_wsgi.replay.logs.line import to_ms
 
 from ...support.access_logs import command, logged, write_log
 from .samples import (
     AT,
     AWS,
+    CADDY,
     COMBINED,
     ENVOY,
+    HAPROXY,
+    HAPROXY_CLF,
     HAT,
     HEROKU,
     ISO,
@@ -191,7 +194,7 @@ def test_a_logged_cookie_and_a_scheme_are_noticed():
     ],
 )
 def test_every_spelling_of_one_time(time):
-    assert to_ms(time) == AT
+    assert to_ms(str(time)) == AT
 
 
 @pytest.mark.parametrize(
@@ -203,7 +206,7 @@ def test_every_spelling_of_one_time(time):
 )
 def test_what_is_not_a_time_is_refused(time):
     with pytest.raises(ValueError):
-        to_ms(time)
+        to_ms(str(time))
 
 
 @pytest.mark.parametrize(
@@ -283,6 +286,7 @@ def test_an_empty_file_is_an_error_only_if_there_is_no_other(tmp_path):
 SOUND = [logged(0), f"shop.example:443 {logged(1)}", *map(json.dumps, RECORDS.values())]
 SOUND += [AWS, ENVOY, HEROKU, f"{ISO} stdout F {COMBINED}", json.dumps({"log": COMBINED})]
 SOUND += [json.dumps([RECORDS["caddy"]] * 2, indent=1)]
+SOUND += [CADDY, HAPROXY, HAPROXY_CLF]
 SPLINTERS = [b'"', b"\\", b"\\x", b"[", b"]", b" ", b"%", b"\n", b"\x00", b"\x1b[2J", b"\xff", b"{"]
 
 
