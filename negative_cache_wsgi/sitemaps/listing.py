@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import (
     BigInteger,
@@ -13,6 +12,7 @@ from sqlalchemy import (
     Table,
     Text,
     case,
+    exists,
     literal,
     select,
     true,
@@ -22,7 +22,6 @@ from sqlalchemy import (
 from ..database.access import Database
 from ..database.keys import KEY_COLUMNS, TARGET_COLUMNS, short_key
 from ..database.schema import hosts, listings, sitemap_files, targets
-from .behind import Behind
 from .hosts import UNKNOWN_HOST, is_local
 from .lease import Lease
 
@@ -53,6 +52,17 @@ _staged_target = (
     .correlate(_staged)
     .scalar_subquery()
 )
+_is_new = ~exists().where(listings.c.target_id == _staged_target)
+
+
+class Listeners(NamedTuple):
+    """Whom a walk tells what it finds. Neither is called inside a transaction."""
+
+    # Gets the IDs of targets that are listed again after having left.
+    on_relisted: Callable[[list[int]], object]
+    # Gets URLs that are not listed, just before they are. So a walk that dies has told of all that
+    # it listed, and the next may tell of some again.
+    on_listed: Callable[[list[str]], object] | None
 
 
 def slices(items: Sequence[Item], size: int | None = None) -> Iterator[Sequence[Item]]:
@@ -78,15 +88,12 @@ def update_file(connection: Connection, file_id: int, values: dict[str, Any]) ->
 
 
 class Listing:
-    def __init__(self, lease: Lease, on_relisted: Callable[[list[int]], None]) -> None:
-        self._lease, self._on_relisted = lease, on_relisted
+    def __init__(self, lease: Lease, listeners: Listeners) -> None:
+        self._lease, self._listeners = lease, listeners
         self._site, self._backend = lease.database.site, lease.database.backend
         self._rows: set[Listed] = set()
         self._characters = self._written = self._analysed_at = 0
         self._finished: list[Finished] = []
-        self._behind = Behind()
-        # SQLite would stay locked while its writer waited for the parser to give up the GIL.
-        self._writes_behind = self._backend.path is None
 
     def begin_file(self, location_key: int, known: Any) -> int:
         with self._lease.write() as connection:
@@ -100,12 +107,7 @@ class Listing:
     def add(self, rows: list[Listed]) -> None:
         self._rows.update(rows)
         self._characters += sum([len(row[3]) for row in rows])
-        runs = 2 if self._writes_behind else 1  # in memory at once
-        if runs * len(self._rows) < _RUN_ROWS and runs * self._characters < _RUN_CHARACTERS:
-            return
-        if self._writes_behind:
-            self._behind.start(self._take_run())
-        else:
+        if len(self._rows) >= _RUN_ROWS or self._characters >= _RUN_CHARACTERS:
             self.flush()
 
     def finish_file(
@@ -116,23 +118,15 @@ class Listing:
         self._finished.append((file_id, {**values, **checked}, named))
 
     def flush(self) -> None:
-        self._behind.finish()
-        self._take_run()()
-
-    def close(self) -> None:
-        """Nothing is written after this."""
-        self._behind.wait()
-
-    def _take_run(self) -> Callable[[], None]:
         rows, self._rows, self._characters = sorted(self._rows, key=lambda row: row[0]), set(), 0
         finished, self._finished = self._finished, []
-        return partial(self._write, rows, finished)
-
-    def _write(self, rows: list[Listed], finished: list[Finished]) -> None:
+        on_relisted, on_listed = self._listeners
         for some in slices(rows):
+            if on_listed and (new := self._not_listed(some)):
+                on_listed(new)
             with self._lease.write() as connection:
                 relisted = self._list(connection, some)
-            self._on_relisted(relisted)
+            on_relisted(relisted)
         self._written += len(rows)
         if self._written >= max(_TRANSACTION_ROWS, 2 * self._analysed_at):
             self._analysed_at = self._written
@@ -151,6 +145,12 @@ class Listing:
                 site=self._site, file_id=file_id, walk=self._lease.walk
             )
             connection.execute(self._stamping(hosts, new, is_local=new.excluded.is_local), rows)
+
+    def _not_listed(self, rows: Sequence[Listed]) -> list[str]:
+        with self._lease.write() as connection:
+            self._backend.use_indexes(connection)
+            self._backend.stage(connection, _staged, rows)
+            return list(connection.scalars(select(_staged.c.url).where(_is_new).distinct()))
 
     def _list(self, connection: Connection, rows: Sequence[Listed]) -> list[int]:
         """Returns the targets that are listed again after having left."""

@@ -14,7 +14,7 @@ from ..settings import Settings
 from ..support.background import call_within, log
 from .holds import Held
 from .lease import Lease, LeaseLost
-from .listing import Listing
+from .listing import Listeners, Listing
 from .schedule import FALSE_STARTS, Schedule
 from .sweep import Sweep
 from .walk import Interrupted, Walk, WalkReport
@@ -35,10 +35,11 @@ class Walker:
         now: Callable[[], int],
         on_relisted: Callable[[list[int]], None],
         on_held: Callable[[Held], object] = lambda _: None,
+        on_listed: Callable[[list[str]], object] | None = None,
     ) -> None:
         """`on_held` is called by each walk that holds a mass unlisting back."""
         self._settings, self._database, self._now = settings, database, now
-        self._on_relisted, self._on_held = on_relisted, on_held
+        self._listeners, self._on_held = Listeners(on_relisted, on_listed), on_held
         self._schedule = Schedule(settings)
         self.stopping = threading.Event()
 
@@ -143,10 +144,9 @@ class Walker:
         return report
 
     def _look(self, lease: Lease, progress: Progress, first_walk: int) -> Walk:
-        listing, fingerprint = Listing(lease, self._on_relisted), self._schedule.fingerprint
+        listing, fingerprint = Listing(lease, self._listeners), self._schedule.fingerprint
         walk = Walk(self._settings, lease, listing, self.stopping, progress, first_walk)
-        with contextlib.closing(listing):
-            walk.run()
+        walk.run()
         if walk.report.complete:
             # Before the sweep, so that workers with other settings shut before their URLs go.
             lease.set(loaded=fingerprint, refreshed_at=min(walk.last_read, default=self._now()))

@@ -1,14 +1,15 @@
-"""Walks that take several runs of rows, which PostgreSQL writes while the next is parsed."""
+"""Walks that take several runs of rows."""
 
 import itertools
-import threading
 
 import psycopg
 import pytest
 
 from negative_cache_wsgi import SitemapError
-from negative_cache_wsgi.sitemaps import behind, listing
+from negative_cache_wsgi.sitemaps import listing
+from negative_cache_wsgi.sitemaps.walker import Walker
 
+from ..support.site import SHOP
 from .web import index, is_open, listed, pages
 
 FILES = {f"/{file}": [f"/{file}/{number}" for number in range(10)] for file in "abcd"}
@@ -42,18 +43,6 @@ def test_every_run_is_written_before_the_walk_returns(make_walker, database):
     assert listed(site) == PATHS
 
 
-def test_the_next_file_is_fetched_while_postgresql_takes_a_run(
-    make_walker, postgresql, web, monkeypatch
-):
-    site, asked, waits = make_walker(database=postgresql.new_database()), threading.Event(), []
-    web["/b"] = lambda _: asked.set() or pages(*FILES["/b"])
-    before_staging(site, monkeypatch, lambda *_: waits.append(asked.wait(5)))
-
-    site.cache.sync_sitemaps()
-
-    assert set(waits) == {True}
-
-
 @pytest.mark.parametrize("transaction", [0, 11], ids=["first run", "last run"])
 def test_a_run_that_fails_keeps_the_guard_shut_until_it_is_written_again(
     make_walker, postgresql, monkeypatch, transaction
@@ -81,13 +70,39 @@ def test_a_run_that_fails_keeps_the_guard_shut_until_it_is_written_again(
     assert listed(site) == PATHS
 
 
-def test_a_walk_needs_no_second_thread(make_walker, postgresql, monkeypatch):
-    def refuse(*_):
-        raise RuntimeError("can't create new thread at interpreter shutdown")
+def walk_telling(site, on_listed):
+    runtime = site.cache.runtime
+    walker = Walker(runtime.settings, runtime.database, runtime.now, list, on_listed=on_listed)
+    walker.walk_now(accept=True)
 
-    monkeypatch.setattr(behind, "spawn", refuse)
-    site = make_walker(database=postgresql.new_database())
 
+def test_a_walk_tells_of_newly_listed_urls_alone_in_small_batches(make_walker, database, web):
+    site, batches = make_walker(**database), []
+    walk_telling(site, batches.append)
+    assert sorted(itertools.chain(*batches)) == sorted(SHOP + path for path in PATHS)
+    assert max(map(len, batches)) == 4
+
+    web["/a"] = pages()
     site.cache.sync_sitemaps()
+    site.targets.record(f"{SHOP}/rendered", "indexable")
+    web.update({"/b": pages("/a/1", "/c/1", "/new", "/rendered"), "/c": pages("/b/1")})
+    batches.clear()
+    walk_telling(site, batches.append)
 
-    assert listed(site) == PATHS
+    assert set(itertools.chain(*batches)) == {f"{SHOP}/a/1", f"{SHOP}/new", f"{SHOP}/rendered"}
+
+
+def test_a_walk_that_dies_leaves_no_url_untold(make_walker, database):
+    site, told = make_walker(**database), []
+
+    def die_half_way(urls):
+        if len(told) > len(PATHS) / 2:
+            raise SystemExit
+        told.extend(urls)
+
+    with pytest.raises(SystemExit):
+        walk_telling(site, die_half_way)
+    assert {SHOP + path for path in listed(site)} == set(told)
+    walk_telling(site, told.extend)
+
+    assert sorted(told) == sorted(SHOP + path for path in PATHS)

@@ -8,7 +8,7 @@ import pytest
 from negative_cache_wsgi import SitemapError
 from negative_cache_wsgi.database.schema import sites
 from negative_cache_wsgi.rules import breaker
-from negative_cache_wsgi.sitemaps import behind, listing
+from negative_cache_wsgi.sitemaps import listing
 from negative_cache_wsgi.sitemaps.lease import LEASE_MS
 
 from ..support.child import Child
@@ -56,7 +56,6 @@ def let_the_lease_run_out(site):
 
 def walk_half_way(pipe, folder, settings):
     listing._RUN_ROWS = 1  # writes as it goes, as a large walk does
-    behind.Behind.start = lambda _, job: job()  # and has no write under way at half-way
 
     def wait_for_the_test(report):
         if report.files == FILES // 2:
