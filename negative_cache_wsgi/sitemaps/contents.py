@@ -1,6 +1,7 @@
-"""Turns the URLs in one file, as they are written, into rows of the listing."""
+"""The URLs in one file: as they are written, and as rows of the listing."""
 
 import contextlib
+from typing import NamedTuple
 from urllib.parse import urljoin
 
 from ..database.keys import target_keys
@@ -8,7 +9,6 @@ from ..errors import SitemapError
 from ..request.routes import Routes
 from ..request.urls import split_url
 from ..support.redaction import redact
-from .batch import Batch
 from .hosts import on_unknown_host, with_one_scheme
 from .listing import Listed
 from .locations import is_remote, resolve, without_user
@@ -17,6 +17,14 @@ MAX_FILES = 100_000
 
 # A URL's origin, host, and path and query.
 Parts = tuple[str, str, str]
+
+
+class Batch(NamedTuple):
+    """The URLs in one stretch of a file, as written: they may be relative, and may repeat."""
+
+    pages: list[str]
+    children: list[str]
+    strays: tuple[str, ...] = ()  # sitemaps that are named where only pages belong
 
 
 class Contents:

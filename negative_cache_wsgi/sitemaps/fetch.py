@@ -1,44 +1,40 @@
 """Get a sitemap's bytes, from a URL or a path, into a temporary file."""
 
-from __future__ import annotations
-
 import logging
 import re
+import socket
 import stat
 import tempfile
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import timedelta
+from http.client import HTTPResponse
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, Any, NamedTuple
 from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import xxhash
+from requests import Response, Session
+from requests.adapters import HTTPAdapter
+from requests.exceptions import InvalidURL, TooManyRedirects
+from urllib3.exceptions import HTTPError, ProtocolError
+from werkzeug.http import parse_date
 
 from ..errors import SitemapError
 from ..support.redaction import redact
-from .parse import MAX_BYTES
-from .unpack import CHUNK_BYTES, check_size, limited, read_chunks, unpacked
-
-if TYPE_CHECKING:
-    from requests import Response
+from .locations import Missing, Refused
+from .parse import starts_as_a_sitemap
+from .unpack import CHUNK_BYTES, MAX_BYTES, check_size, limited, read_chunks, unpacked
 
 USER_AGENT = "negative-cache-wsgi"
 MAX_REDIRECTS = 10
 
 _SPOOL_BYTES = 1024 * 1024
 _URL_SCHEME = re.compile(r"([a-z][a-z0-9+.-]+):/", re.IGNORECASE)
-
-
-class Missing(SitemapError):
-    """The server answered 404 or 410, or the local file does not exist."""
-
-
-class Refused(SitemapError):
-    """The server answered 401 or 403."""
-
-
 _FAULTS = {401: Refused, 403: Refused, 404: Missing, 410: Missing}
 _fetching = ContextVar("fetching", default=False)
 
@@ -51,6 +47,7 @@ class Download(NamedTuple):
     etag: str | None
     modified: str | None
     url: str
+    fault: SitemapError | None = None  # an error status that came with a sitemap
 
 
 class Fetcher:
@@ -65,26 +62,21 @@ class Fetcher:
         deadline: float = 300,
         max_bytes: int = MAX_BYTES,
     ) -> None:
-        # Imported here, so that only a process that walks pays for it.
-        import requests
-
-        from .deadline import DeadlineAdapter
-
         for name in ("urllib3.connection", "urllib3.connectionpool"):
             logging.getLogger(name).addFilter(_is_not_about_a_sitemap)
         self._base_dir = base_dir
         self._timeouts = (connect_timeout, read_timeout)
         self._deadline = deadline
         self._max_bytes = max_bytes
-        self._adapter = DeadlineAdapter()
-        self._session = session = requests.Session()
+        self._adapter = _DeadlineAdapter()
+        self._session = session = Session()
         session.mount("http://", self._adapter)
         session.mount("https://", self._adapter)
         session.max_redirects = MAX_REDIRECTS
         session.headers.update({"User-Agent": USER_AGENT, "Accept-Encoding": "gzip"})
         session.hooks["response"].append(_prepare_redirect)
 
-    def __enter__(self) -> Fetcher:
+    def __enter__(self) -> "Fetcher":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -129,8 +121,6 @@ class Fetcher:
     def _download(
         self, url: str, etag: str | None, modified: str | None, file: IO[bytes]
     ) -> Download | None:
-        from urllib3.exceptions import HTTPError
-
         validators = {"If-None-Match": etag, "If-Modified-Since": modified}
         headers = {name: value for name, value in validators.items() if value}
         fetching = _fetching.set(True)
@@ -141,16 +131,18 @@ class Fetcher:
             ):
                 if got.status_code == 304 and any(name in got.request.headers for name in headers):
                     return None
-                if got.status_code != 200:
-                    fault = _FAULTS.get(got.status_code, SitemapError)
-                    raise fault(f"answered {got.status_code}")
                 digest = self._save(self._body(got), file)
         except (OSError, HTTPError, ValueError) as error:
             # Not chained: the libraries' own messages quote the URL, with any password in it.
             raise SitemapError(_describe(error)) from None
         finally:
             _fetching.reset(fetching)
-        return Download(file, digest, got.headers.get("ETag"), _settled_date(got), got.url)
+        if got.status_code == 200:
+            return Download(file, digest, got.headers.get("ETag"), _settled_date(got), got.url)
+        fault = _FAULTS.get(got.status_code, SitemapError)(f"answered {got.status_code}")
+        if not starts_as_a_sitemap(file):
+            raise fault
+        return Download(file, digest, None, None, got.url, fault)
 
     def _body(self, response: Response) -> Iterator[bytes]:
         check_size(response.raw.length_remaining or 0, self._max_bytes)
@@ -169,14 +161,69 @@ class Fetcher:
         return digest.hexdigest()
 
 
+class _FinalResponse(HTTPResponse):
+    def begin(self) -> None:
+        super().begin()
+        # http.client would take "103 Early Hints" for the response.
+        while self.status < 200:
+            self.headers = None  # type: ignore[assignment]
+            super().begin()
+        # On a reused connection, bytes sent after this response would be taken for the next file.
+        self.will_close = True
+
+
+class _DeadlineAdapter(HTTPAdapter):
+    """Hangs up at a deadline. A read timeout alone never stops a server that drips bytes."""
+
+    _socket: socket.socket | None = None
+    _expires_at = 0.0
+
+    @contextmanager
+    def deadline(self, seconds: float) -> Iterator[None]:
+        self._expires_at = time.monotonic() + seconds
+        timer = threading.Timer(seconds, self._hang_up)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            # Hanging up can look like any fault, or like the end of the body.
+            if time.monotonic() >= self._expires_at:
+                raise SitemapError(f"timed out: it took more than {seconds:g} s to fetch")
+
+    def get_connection_with_tls_context(self, *args: Any, **kwargs: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(*args, **kwargs)
+        watch = self._watch
+
+        class WatchedConnection(type(pool).ConnectionCls):  # type: ignore[misc]
+            response_class = _FinalResponse
+
+            def getresponse(self) -> Any:
+                watch(self.sock)
+                return super().getresponse()
+
+        pool.ConnectionCls = WatchedConnection
+        return pool
+
+    def _watch(self, connected: socket.socket) -> None:
+        self._socket = connected
+        if time.monotonic() >= self._expires_at:
+            self._hang_up()
+
+    def _hang_up(self) -> None:
+        # TLS inside a TLS proxy is a wrapper that has no shutdown of its own.
+        if connected := getattr(self._socket, "socket", self._socket):
+            with suppress(OSError):
+                connected.shutdown(socket.SHUT_RDWR)
+
+
 def _is_not_about_a_sitemap(_: logging.LogRecord) -> bool:
     """urllib3 logs each URL with its query, and the headers that it cannot read."""
     return not _fetching.get()
 
 
 def _path_of(file_url: str) -> str:
-    from urllib.request import url2pathname
-
     local = re.fullmatch(r"file:(?://(?:localhost)?)?(/(?!/).*)", file_url, re.IGNORECASE)
     if not local:
         raise SitemapError("is a file URL with a host; write it as file:///path")
@@ -196,8 +243,6 @@ def _prepare_redirect(response: Response, **_: object) -> None:
 
 def _settled_date(response: Response) -> str | None:
     """Last-Modified, unless the file could change again without that date changing."""
-    from werkzeug.http import parse_date
-
     header = response.headers.get("Last-Modified")
     modified, now = parse_date(header), parse_date(response.headers.get("Date"))
     if modified and now and now - modified > timedelta(seconds=1) and not response.history:
@@ -206,9 +251,6 @@ def _settled_date(response: Response) -> str | None:
 
 
 def _describe(error: BaseException) -> str:
-    from requests.exceptions import InvalidURL, TooManyRedirects
-    from urllib3.exceptions import ProtocolError
-
     causes = [error]
     while cause := causes[-1].__cause__ or causes[-1].__context__:
         causes.append(cause)

@@ -6,12 +6,21 @@ import re
 from urllib.parse import urljoin
 
 from ..database.keys import text_key
+from ..errors import SitemapError
 from ..request.urls import split_url
 
 # A child as the database holds it: its location, or just its key if that may hold a secret.
 Stored = str | int
 
 _USER = re.compile(r"(?i)^(https?://)([^/?#]*@)?")
+
+
+class Missing(SitemapError):
+    """The server answered 404 or 410, or the local file does not exist."""
+
+
+class Refused(SitemapError):
+    """The server answered 401 or 403."""
 
 
 def is_remote(location: str) -> bool:

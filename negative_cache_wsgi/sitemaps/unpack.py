@@ -9,26 +9,29 @@ from typing import IO
 
 from ..errors import SitemapError
 
+MAX_BYTES = 256 * 1024 * 1024
 CHUNK_BYTES = 32 * 1024
 MAX_GZIP_LAYERS = 3
 
+_HEAD_BYTES = 8 * 1024
 _GZIP_MAGIC = b"\x1f\x8b"
 _NOT_TEXT = re.compile(rb"[\x01-\x08\x0e-\x1f]")
 _GZIP_FORMAT = 16 + zlib.MAX_WBITS
 
 
 def read_chunks(file: IO[bytes]) -> Iterator[bytes]:
+    file.seek(0)
     return iter(partial(file.read, CHUNK_BYTES), b"")
 
 
-def peek(chunks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
-    """At least `size` leading bytes, if there are that many, and the whole stream."""
+def peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """Enough leading bytes to tell a format by, and the rest."""
     head = b""
     for chunk in chunks:
         head += chunk
-        if len(head) >= size:
+        if len(head) >= _HEAD_BYTES:
             break
-    return head, chain([head], chunks)
+    return head, chunks
 
 
 def limited(chunks: Iterator[bytes], max_bytes: int) -> Iterator[bytes]:
@@ -49,7 +52,8 @@ def check_size(size: int, max_bytes: int) -> None:
 def unpacked(chunks: Iterator[bytes], max_bytes: int) -> Iterator[bytes]:
     """The content under any gzip layers. The limit holds for each layer."""
     for _ in range(MAX_GZIP_LAYERS + 1):
-        head, chunks = peek(limited(chunks, max_bytes), len(_GZIP_MAGIC))
+        head, chunks = peek(limited(chunks, max_bytes))
+        chunks = chain([head], chunks)
         if not head.startswith(_GZIP_MAGIC):
             return chunks
         chunks = _gunzipped(chunks)

@@ -1,12 +1,14 @@
 """One look at every file: from the configured ones, through their indexes, into the listing."""
 
+from __future__ import annotations
+
 import json
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import SitemapError
 from ..request.routes import Routes
@@ -14,13 +16,15 @@ from ..settings import HOUR_MS, Settings
 from ..support.redaction import printable, redact
 from . import locations
 from .contents import MAX_FILES, Contents
-from .fetch import Download, Fetcher, Missing, Refused
 from .fingerprint import routes_fingerprint
 from .holds import Held
 from .lease import Lease
 from .listing import Listing, files_of
-from .locations import Stored, location_key
+from .locations import Missing, Refused, Stored, location_key
 from .parse import parse
+
+if TYPE_CHECKING:
+    from .fetch import Download, Fetcher
 
 MAX_INDEX_LEVELS = 5
 
@@ -74,6 +78,8 @@ class Walk:
         self.last_read: list[int] = []
 
     def run(self) -> None:
+        from .fetch import Fetcher  # Only a process that walks pays for importing requests.
+
         configured = {location_key(each): each for each in self._settings.sitemaps or ()}
         waiting = deque(map(_File, configured.values()))
         self.reached.update(configured)
@@ -178,6 +184,10 @@ class Walk:
             self._pause()
         if contents.named and not contents.pages:
             raise SitemapError("lists no http(s) URL")
+        # WordPress gives whole sitemaps a 404. Under any other error, some URLs may be missing.
+        fault = download.fault
+        if fault and not (isinstance(fault, Missing) and (contents.pages or contents.children)):
+            raise fault
         values = {
             "etag": download.etag,
             "modified": download.modified,

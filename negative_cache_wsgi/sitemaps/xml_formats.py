@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from xml.etree.ElementTree import Element
 
 from ..errors import SitemapError
-from .ampersands import with_ampersands_escaped
-from .batch import Batch
-from .xml_stream import HTML_PAGE, XmlStream, local_name
+from .contents import Batch
+from .xml_stream import HTML_PAGE, XmlStream, local_name, repaired
 
 # What usually lies between one URL and the next.
 _BETWEEN_URLS = re.compile(
@@ -18,11 +17,11 @@ _BETWEEN_URLS = re.compile(
 _SITEMAP_NAME = re.compile(r"(?i)(?:sitemap[^?#]{0,200}\.xml|\.xml\.gz)(?:\?|\Z)")
 
 
-def parse_xml(chunks: Iterator[bytes], encoding: str | None) -> Iterator[Batch]:
-    """Read a document in the given encoding, or else in the one that it declares."""
+def parse_xml(chunks: Iterator[bytes], is_utf8: bool) -> Iterator[Batch]:
+    encoding, chunks = repaired(chunks, is_utf8)
     stream = XmlStream(encoding, _check_root)
     has_content = has_urls = has_strays = False
-    for part in stream.parts(map(_condensed, with_ampersands_escaped(chunks))):
+    for part in stream.parts(map(_condensed, chunks)):
         batch = _READERS[part.tag](stream, part) if len(part) else Batch([], [])
         has_content = has_content or len(part) > 0 or bool(_own_texts([part]))
         has_urls = has_urls or bool(batch.pages or batch.children)

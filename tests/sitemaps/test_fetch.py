@@ -107,13 +107,33 @@ def test_the_digest_follows_the_content_alone(site, fetch):
 
 
 @pytest.mark.parametrize("status", [204, 206, 301, 304, 403, 404, 410, 503])
-def test_any_status_but_200_fails_and_only_a_gone_file_is_missing(site, fetch, status):
+def test_any_status_but_200_with_no_sitemap_fails_and_only_a_gone_file_is_missing(
+    site, fetch, status
+):
     site.answers(reply(status, b""))
 
     with pytest.raises(SitemapError, match=f"^answered {status}$") as caught:
         fetch(site.url)
 
     assert isinstance(caught.value, Missing) == (status in (404, 410))
+
+
+def test_early_hints_are_passed_over(site, fetch):
+    site.answers(b"HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n" * 2 + reply(ETag='"v1"'))
+
+    got = fetch(site.url)
+
+    assert (got.file, got.etag) == (BODY, '"v1"')
+
+
+def test_each_file_has_a_connection_of_its_own(site, tmp_path):
+    site.answers(reply(Connection="keep-alive"), drip=b"")
+    site.answers(reply())
+
+    with Fetcher(tmp_path, read_timeout=1) as fetcher:
+        for _ in range(2):
+            with fetcher.open(site.url, None, None) as got:
+                assert got.file.read() == BODY
 
 
 def test_a_redirect_is_followed_without_its_body_or_the_old_files_date(site, fetch):
@@ -276,7 +296,7 @@ def test_an_unusable_path_is_refused(fetch, tmp_path, location, message):
         fetch(location, max_bytes=10)
 
 
-def test_importing_the_module_does_not_import_requests():
-    code = "import sys, negative_cache_wsgi.sitemaps.fetch; print('requests' in sys.modules)"
+def test_a_process_that_does_not_walk_does_not_import_requests():
+    code = "import sys, negative_cache_wsgi.runtime; print('requests' in sys.modules)"
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

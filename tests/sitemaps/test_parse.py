@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from negative_cache_wsgi.errors import SitemapError
-from negative_cache_wsgi.sitemaps.parse import MAX_BYTES, parse
-from negative_cache_wsgi.sitemaps.unpack import CHUNK_BYTES
+from negative_cache_wsgi.sitemaps.parse import parse
+from negative_cache_wsgi.sitemaps.unpack import CHUNK_BYTES, MAX_BYTES
 
 REAL = Path(__file__).parents[3] / "shared" / "data" / "sitemaps"
 EXPECTED = json.loads((REAL / "expected.json").read_text("utf-8")) if REAL.is_dir() else {}
@@ -74,6 +74,18 @@ SAME_TWO_PAGES = {
     "no url": XML.replace("<url>", "").replace("</url>", ""),
     "urlset in a urlset": f"<urlset>{XML}</urlset>",
     "comment in a loc": XML.replace("/hat", "/<!-- new -->hat"),
+    "comment before the declaration": f"<!-- cached -->\n{declared('UTF-8')}{XML}",
+    "long comment before the declaration": f"<!--{'<br>' * MB}-->\n{declared('UTF-8')}{XML}",
+    "comment before windows-1252": f"<!---->{declared('windows-1252')}{XML}".encode("cp1252"),
+    "declaration in a comment": f"<!-- {declared('UTF-8')} -->{XML}",
+    "dashes in comments": "<!-- xn--a --->" + XML.replace("<url>", "<!----- b -----><url>"),
+    "notice before the declaration": f"<br />\n<b>Notice</b>: a<br />\n{declared('UTF-8')}{XML}",
+    "plain notice before the declaration": f"\nWarning: a in b.php\n{declared('UTF-8')}{XML}",
+    "notice after the root": f"{XML}\n<br /><b>Notice</b>: a & b<br />",
+    "plain notice after the root": f"{XML}Notice",
+    "bytes after the root": XML.encode() + b"\0\xff",
+    "unclosed comment after the root": f"{XML}<!-- made in",
+    "page after the root": XML + "<!DOCTYPE html><html><link href=a>" + "<p>Oops" * 20_000,
     "text": TEXT,
     "text from Windows": TEXT.replace("\n", " \r\n\r\n").encode("utf-16"),
     "text with bare carriage returns": TEXT.replace("\n", "\r"),
@@ -128,6 +140,13 @@ def test_a_feed_lists_its_items_links_and_permalinks():
     assert read(content) == (["https://a.example/1", "https://a.example/2"], [])
 
 
+def test_the_malformed_files_of_real_sites_are_read(shared_data):
+    cases = shared_data.parent / "cases" / "more"
+
+    for name in json.loads((cases / "expected.json").read_bytes())["sitemaps"]:
+        assert read((cases / name).read_bytes()) == (["https://shop.example/hat"], [])
+
+
 def test_robots_txt_names_children():
     content = ROBOTS.encode() + b"# caf\xe9\nNoindex: https://a.example/\nSITEMAP : /b.xml # new"
 
@@ -141,7 +160,7 @@ def test_robots_txt_may_start_with_an_unknown_record(first):
 
 def test_ampersands_are_read_the_same_wherever_a_chunk_ends():
     records = (
-        "<!-- <![CDATA[ > --><url>/a?b&copy=1&amp;c&#38;&eacute;&no;&#</url>"
+        "<!-- <![CDATA[ > -- <url>/old</url> --><url>/a?b&copy=1&amp;c&#38;&eacute;&no;&#</url>"
         "<url><![CDATA[/d?>&amp;&eacute;<!--]]>&e</url>"
     )
 
@@ -169,7 +188,14 @@ REFUSED = {
     "labelled url": (f"Home: {CAFE}\n{TEXT}", "line .*shop.example/café"),
     "damaged gzip member": (gzip.compress(TEXT.encode()) + gzip.compress(b"/a")[1:], "damaged"),
     "markup in a loc": (XML.replace("hat", "<b>hat</b>"), "markup inside a URL"),
-    "two documents": (XML + XML, "not well-formed XML"),
+    "two documents": (XML + XML, "more URLs after the end"),
+    "records long after the root": (f"{XML}{'<br>' * 20_000}<url>/a</url>", "more URLs after"),
+    "text after the root": (f"{XML}\n{TEXT}", "more URLs after the end"),
+    "document before the declaration": (XML + declared("UTF-8") + XML, "more URLs after the end"),
+    "text before the declaration": (TEXT + declared("UTF-8") + XML, "not well-formed XML"),
+    "page that quotes a sitemap": (f"<html><pre>{declared('UTF-8')}{XML}", "is an HTML page"),
+    "notice that cuts it off": (XML[: -len("</urlset>")] + "<br /><b>Fatal</b>", "cut off"),
+    "comment that is never closed": (XML.replace("<url>", "<!--<url>"), "cut off"),
     "no locs": ("<urlset><url><href>/a</href></url></urlset>", "no URL in a <url>'s <loc>"),
     "text in a urlset": (f"<urlset>{CAFE}</urlset>", "no URL in a <url>'s <loc>"),
     "unknown encoding": (declared("klingon") + XML, "unsupported encoding"),

@@ -203,3 +203,49 @@ def test_every_real_sitemap_guards_its_urls(make_site, shared_data):
             urls = {*file["urls"], *file.get("alternates", ())}
             assert {site.cache.explain(url)["outcome"] for url in urls} == {"guarded-listed"}, name
             assert len(site.targets.due()) == len(urls), name
+
+
+@pytest.mark.parametrize("status", [404, 410])
+def test_a_sitemap_that_is_sent_as_missing_is_read(site, web, status):
+    web.update({"/index": (status, web["/index"]), "/two": (status, pages("/b", "/c"))})
+    site.cache.sync_sitemaps()
+    assert listed(site) == {"/a", "/b", "/c"}
+
+    web["/two"] = (status, f"{SHOP}/b\n{SHOP}/d")
+    site.cache.sync_sitemaps()
+
+    assert listed(site) == {"/a", "/b", "/d"}
+    assert is_open(site)
+
+
+@pytest.mark.parametrize("status", [206, 403, 503])
+def test_a_sitemap_under_another_status_guards_its_urls_and_unlists_none(site, web, status):
+    site.cache.sync_sitemaps()
+    web["/two"] = (status, pages("/c"))
+
+    with pytest.raises(SitemapError, match=f"/two answered {status}"):
+        site.cache.sync_sitemaps()
+
+    assert listed(site) == {"/a", "/b", "/c"}
+    assert [site.crawl("/c").from_storage for _ in range(2)] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("body", "fault", "opens"),
+    [
+        ("<html><feed>No such page</feed></html>", "answered 404", True),
+        ("Not found. See\nhttps://help.example/\n/var/www/app.py", "answered 404", True),
+        (pages(), "answered 404", True),
+        (pages("/b")[:-3], "is XML that was cut off", False),
+    ],
+    ids=["page", "prose", "empty", "cut off"],
+)
+def test_an_error_page_is_a_missing_child_but_a_broken_sitemap_is_not(
+    site, web, body, fault, opens
+):
+    web["/two"] = (404, body)
+
+    with pytest.raises(SitemapError, match=f"/two {fault}"):
+        site.cache.sync_sitemaps()
+
+    assert (listed(site), is_open(site)) == ({"/a"}, opens)

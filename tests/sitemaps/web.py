@@ -34,7 +34,7 @@ def walk_if_due(site):
 
 
 class Web(dict):
-    """Paths, each with its text, its status, or a function of the request that gives either."""
+    """Paths, each with its text, its status, both, or a function of the request that gives one."""
 
     def __init__(self):
         self.sends_etags, self.statuses, self.requests = True, [], []
@@ -44,9 +44,10 @@ class Web(dict):
         self.requests.append(request)
         found = self.get(request.path, 404)
         found = found(request) if callable(found) else found
-        response = Response(status=found) if isinstance(found, int) else Response(found)
-        if self.sends_etags and not isinstance(found, int):
-            response.set_etag(hashlib.sha256(found.encode()).hexdigest())
+        status, body = {int: (found, ""), str: (200, found)}.get(type(found), found)
+        response = Response(body, status)
+        if self.sends_etags and status == 200:
+            response.set_etag(hashlib.sha256(body.encode()).hexdigest())
             response.make_conditional(request)
         self.statuses.append(response.status_code)
         return response(environ, start_response)
