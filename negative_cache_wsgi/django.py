@@ -1,24 +1,29 @@
 """The cache in front of a Django project, and purging what the project publishes."""
 
+import asyncio
 import contextlib
+import contextvars
 import copy
 import functools
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
 
-from django.apps import apps
-from django.conf import settings
+from asgiref.sync import sync_to_async
+from django.conf import global_settings, settings
+from django.conf.urls.i18n import is_language_prefix_patterns_used
 from django.core import asgi, wsgi
-from django.db import transaction
+from django.db import connections, transaction
 from django.db.models.signals import post_save
-from django.http.request import validate_host
+from django.urls import get_urlconf, is_valid_path, translate_url
+from django.utils import translation
 
 from .asgi import NegativeCacheMiddleware
 from .cache import Cache
 from .errors import SettingsError
 from .middleware import NegativeCache
-from .publishing import MAX_HOSTS, Publisher, origin_of, public_host
+from .publishing import MAX_HOSTS, Publisher, origin_of
 from .settings import Home
 from .support.background import FaultLog, log
 from .wsgi.protocol import Environ, StartResponse
@@ -68,7 +73,7 @@ def purge_on_save(model: Model, hosts: Iterable[str] | None = None) -> Model:
     def saved(instance: Any, using: str, **_: object) -> None:
         if issubclass(type(instance), model):
             # The URL may take queries, and one that fails would spoil the caller's transaction.
-            _after_commit(copy.copy(instance).get_absolute_url, origins, False, using)
+            purge_on_commit(copy.copy(instance).get_absolute_url, hosts=origins, using=using)
 
     post_save.connect(saved, weak=False, dispatch_uid=(__name__, model, origins))
     return model
@@ -83,10 +88,56 @@ def purge_on_commit(
 ) -> None:
     """Purges a URL or a path once the transaction is committed. A failure is logged, not raised.
 
-    A function is called then, and gives None for a page without a URL. `subtree` covers all that
-    starts with the path.
+    A function is called then, in each language, and gives None for a page without a URL. `subtree`
+    covers all that starts with the path. In async code it returns at once, and a thread purges.
     """
-    _after_commit(url if callable(url) else lambda: url, _origins(hosts), subtree, using)
+    given = _origins(hosts)
+
+    def purge(publisher: Publisher) -> None:
+        urls = in_every_language(url if callable(url) else lambda: url)
+        if not subtree and (origins := given or _site_origins(publisher)):
+            publisher.purge(urls, origins)
+        else:
+            publisher.ban(urls, subtree)
+
+    after_commit(purge, using)
+
+
+def after_commit(work: Callable[[Publisher], None], using: str | None = None) -> None:
+    def run() -> None:
+        try:
+            work(_publisher(get_cache()))
+        except Exception as error:
+            _faults.report("purge a published page", error)
+
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        _on_commit(run, using)
+    else:
+        _off_the_loop(loop, run)  # Django has no transactions in async code.
+
+
+def in_every_language(url_of: Callable[[], object]) -> set[str]:
+    """A language that fails, as one without a translation may, is left out unless all do."""
+    urls, failures, languages = set(), [], _languages()
+    for language in languages:
+        try:
+            with translation.override(language):
+                if url := url_of():
+                    urls.add(str(url))
+        except Exception as error:
+            failures.append(error)
+    if failures and not urls:
+        raise failures[0]
+    if len(urls) == 1 and len(languages) > 1:
+        # It was made beforehand, or by hand. Its patterns resolve only in its own language.
+        (only,) = urls
+        for language in languages:
+            with translation.override(language):
+                if is_valid_path(unquote(urlsplit(only).path)):
+                    return urls | {translate_url(only, other) for other in languages}
+    return urls
 
 
 def _given() -> Any:
@@ -114,66 +165,51 @@ def _origins(hosts: Iterable[str] | None) -> frozenset[str] | None:
     raise SettingsError("'hosts' must list names without wildcards, such as ['shop.example'].")
 
 
-def _after_commit(
-    url_of: Callable[[], object], origins: frozenset[str] | None, subtree: bool, using: str | None
-) -> None:
-    def purge() -> None:
-        try:
-            if url := url_of():
-                _purge(str(url), origins, subtree)
-        except Exception as error:
-            _faults.report("purge a published page", error)
-
+def _on_commit(work: Callable[[], None], using: str | None) -> None:
     try:
-        transaction.on_commit(purge, using)
+        transaction.on_commit(work, using)
     except transaction.TransactionManagementError:
-        _warn_once(
-            "Autocommit is off, so pages are purged before their commit, and a crawler may get a "
-            "404 stored in between. Save inside transaction.atomic(), with autocommit on."
-        )
-        purge()
+        _warn_of_autocommit()
+        work()
 
 
-def _purge(url: str, origins: frozenset[str] | None, subtree: bool) -> None:
-    publisher = _publisher(get_cache())
-    if not publisher.has_work(url, subtree):
-        return
-    if subtree or (origins := origins or _site_origins(publisher, url)) is None:
-        publisher.invalidate(url)
-    else:
-        publisher.purge(url, origins)
-
-
-def _site_origins(publisher: Publisher, url: str) -> frozenset[str] | None:
-    """None if the page may be on a host that nothing names."""
-    if settings.DEBUG:
-        return None  # Nothing names the development server's port.
-    of_sitemaps = publisher.sitemap_origins()
-    named = _valid([*(of_sitemaps or ()), *_site_domains()])
-    domains = [it[1:] for it in settings.ALLOWED_HOSTS if it.startswith(".")]
-    origins = named | _valid([*settings.ALLOWED_HOSTS, *domains, *(f"www.{it}" for it in domains)])
-    are_few = len(origins) <= MAX_HOSTS
-    if public_host(url):
-        return origins if are_few else frozenset()
-    if of_sitemaps is None:
-        return None
-    if are_few and any(map(public_host, origins)) and _explain_wildcards(named):
-        return origins
-    _warn_once(
-        "The site's hosts are unknown or many, so publishing a page invalidates all that starts "
-        "with its path, and entries end sooner. Pass hosts=[...], or give absolute URLs."
+@functools.cache
+def _warn_of_autocommit() -> None:
+    log.warning(
+        "Autocommit is off, so pages are purged before their commit, and a crawler may get a "
+        "404 stored in between. Save inside transaction.atomic(), with autocommit on."
     )
-    return None
 
 
-def _explain_wildcards(origins: Iterable[str]) -> bool:
-    """Crawlers follow sitemaps and links, so the hosts in those are what a wildcard stands for."""
-    hosts = list(filter(None, map(public_host, origins)))
-    return all(
-        any(validate_host(host, [pattern]) for host in hosts)
-        for pattern in settings.ALLOWED_HOSTS
-        if pattern == "*" or (pattern.startswith(".") and pattern != ".localhost")
-    )
+def _off_the_loop(loop: asyncio.AbstractEventLoop, work: Callable[[], None]) -> None:
+    """Not as a task of `loop`: under WSGI, those are cancelled when the view returns."""
+
+    def run() -> None:
+        work()
+        connections.close_all()
+
+    # Only asgiref can take the request's script prefix and URLconf to another thread.
+    job, context = sync_to_async(run, thread_sensitive=False), contextvars.copy_context()
+    loop.run_in_executor(None, context.run, lambda: asyncio.run(job()))
+
+
+def _languages() -> set[str | None]:
+    """By default Django lists a hundred, and most projects that leave it so serve one."""
+    languages = {translation.get_language()}
+    is_chosen = settings.LANGUAGES is not global_settings.LANGUAGES
+    urlconf = get_urlconf(getattr(settings, "ROOT_URLCONF", None))
+    if urlconf and (is_chosen or is_language_prefix_patterns_used(urlconf)[0]):
+        languages.update(dict(settings.LANGUAGES), [settings.LANGUAGE_CODE])
+    return languages
+
+
+def _site_origins(publisher: Publisher) -> frozenset[str]:
+    """Empty if a page may be on a host that nothing names, such as the development server's."""
+    if settings.DEBUG or any(host.startswith(("*", ".")) for host in settings.ALLOWED_HOSTS):
+        return frozenset()
+    listed = publisher.listed_origins()
+    origins = listed | _valid(settings.ALLOWED_HOSTS)
+    return origins if listed and len(origins) <= MAX_HOSTS else frozenset()
 
 
 def _valid(hosts: Iterable[str]) -> frozenset[str]:
@@ -184,16 +220,3 @@ def _valid(hosts: Iterable[str]) -> frozenset[str]:
             if not host.startswith("."):
                 origins.add(origin_of(host))
     return frozenset(origins)
-
-
-def _site_domains() -> list[str]:
-    if not apps.is_installed("django.contrib.sites"):
-        return []
-    # Django's first migration adds example.com, and many projects leave it.
-    sites = apps.get_model("sites.Site").objects.exclude(domain="example.com")
-    return list(sites.values_list("domain", flat=True)[: MAX_HOSTS + 1])
-
-
-@functools.cache
-def _warn_once(message: str) -> None:
-    log.warning("%s", message)

@@ -1,10 +1,13 @@
-"""Purges for an app that has just published a page, and may know no more of it than its path."""
+"""Ends the 404s of pages that were just published, which may be known by their paths alone.
+
+A purge needs the page's host. A ban holds on every host, but the store keeps only so many apart.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin
@@ -13,13 +16,12 @@ from .cache import Cache
 from .errors import StoreError
 from .request.urls import split_url
 from .sitemaps.hosts import is_local
-from .sitemaps.locations import is_remote
 from .support.background import call_within
 
 if TYPE_CHECKING:
     from .runtime import Runtime
 
-# A purge takes a few milliseconds on each host.
+# A purge writes some twenty keys for each host.
 MAX_HOSTS = 10
 _ANYWHERE = "http://anywhere"
 _REREAD_AFTER_S = 60
@@ -32,75 +34,72 @@ def origin_of(host: str) -> str:
     return "https://" + origin.partition("://")[2]
 
 
-def public_host(url: str) -> str | None:
-    """None for a path, and for a host that no crawler would ask for."""
-    host = _split(url)[1]
-    return None if is_local(host) else host
-
-
 def _split(url: str) -> tuple[str, str, str]:
     return split_url(urljoin(_ANYWHERE, url))
 
 
 class Publisher:
-    """A store that has failed is not waited for: what it misses is sent when it is back."""
+    """Takes URLs or paths, and raises StoreError.
+
+    A store that has failed is not waited for: what it misses is sent when it is back.
+    """
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._listed: Sequence[str] | None = None
+        self._listed: Sequence[str] = ()
         self._read_by: Runtime | None = None
         self._read_at = 0.0
 
-    def has_work(self, url: str, subtree: bool) -> bool:
-        """Raises StoreError if the work would go to a new file that the app does not use."""
-        runtime = self._cache.runtime
-        settings, backend = runtime.settings, runtime.database.backend
-        pages = runtime.pages.spellings(urljoin(_ANYWHERE, url))
-        routes = settings.routes if subtree else [page.route for page in pages]
-        if not any(route.negative_cache for route in routes):
-            return False
-        if self._is_astray() and not (settings.memcached or settings.redis):
-            raise StoreError(f"There is no database at {backend.path}. Give an absolute path.")
-        return True
-
-    def sitemap_origins(self) -> Sequence[str] | None:
-        """Where the sitemaps and their URLs are, a minute ago at most. None if that is unknown."""
+    def listed_origins(self) -> frozenset[str]:
+        """Where the sitemaps' URLs were a minute ago. Empty unless that tells the site's hosts."""
         runtime, now = self._cache.runtime, time.monotonic()
-        locations = runtime.settings.sitemaps
-        if not locations:
-            return ()
         if self._read_by is not runtime or now - self._read_at > _REREAD_AFTER_S:
-            self._listed = self._read_listed(runtime)
-            self._read_by, self._read_at = runtime, now
-        return None if self._listed is None else [*self._listed, *filter(is_remote, locations)]
+            self._listed, self._read_by, self._read_at = _read_listed(runtime), runtime, now
+        public = frozenset(origin_of(it) for it in self._listed if not is_local(_split(it)[1]))
+        return public if len(self._listed) <= MAX_HOSTS else frozenset()
 
-    def purge(self, url: str, origins: Iterable[str]) -> None:
-        """Purges a URL's path on its own host and on `origins`. Raises StoreError."""
+    def purge(self, urls: Iterable[str], origins: Collection[str] = ()) -> None:
+        """Each on its own host, and on `origins`."""
         runtime = self._cache.runtime
-        own, _, resource = _split(url)
         pages = {
             page.url: page
+            for own, _, resource in map(_split, urls)
             for origin in {own, *origins} - {_ANYWHERE}
             for page in runtime.pages.spellings(origin + resource)
         }
-        runtime.purge_pages(pages.values(), insist=False)
+        if any(page.route.negative_cache for page in pages.values()):
+            _with_its_store(runtime).purge_pages(pages.values(), insist=False)
 
-    def invalidate(self, url: str) -> None:
-        """On every host, all that starts with a URL's path. Raises StoreError."""
-        prefix = _split(url)[2].partition("?")[0].replace("*", "%2A")
-        self._cache.runtime.invalidate(prefix, insist=False)
+    def ban(self, urls: Iterable[str], subtree: bool = False) -> None:
+        """Each path with any query on any host, or with `subtree` all that starts with it."""
+        runtime, failure = self._cache.runtime, None
+        for path in {_split(url)[2].partition("?")[0].replace("*", "%2A") for url in urls}:
+            pages = runtime.pages.spellings(_ANYWHERE + path)
+            routes = runtime.settings.routes if subtree else [page.route for page in pages]
+            try:
+                if any(route.negative_cache for route in routes):
+                    _with_its_store(runtime).invalidate(path + "?" * (not subtree), insist=False)
+            except StoreError as error:  # The others must be owed too.
+                failure = error
+        if failure:
+            raise failure
 
-    def _is_astray(self) -> bool:
-        backend = self._cache.runtime.database.backend
-        return backend.follows_working_directory and not (backend.path and backend.path.exists())
 
-    def _read_listed(self, runtime: Runtime) -> Sequence[str] | None:
-        from .sitemaps.named import listed_origins  # It needs SQLAlchemy; see `Cache`.
+def _with_its_store(runtime: Runtime) -> Runtime:
+    """Raises StoreError if the work would go to a new file that the app does not use."""
+    settings, backend = runtime.settings, runtime.database.backend
+    is_astray = backend.follows_working_directory and not (backend.path and backend.path.exists())
+    if is_astray and not (settings.memcached or settings.redis):
+        raise StoreError(f"There is no database at {backend.path}. Give an absolute path.")
+    return runtime
 
-        if not runtime.database.is_writable():
-            return () if self._is_astray() else None
+
+def _read_listed(runtime: Runtime) -> Sequence[str]:
+    from .sitemaps.named import listed_origins  # It needs SQLAlchemy; see `Cache`.
+
+    if runtime.settings.sitemaps and runtime.database.is_writable():
         wait_s = _TIMEOUTS_TO_READ * runtime.database.request_timeout_s
         read = partial(listed_origins, runtime.database, MAX_HOSTS + 1)
         with contextlib.suppress(StoreError, TimeoutError):
             return call_within(wait_s, "read-hosts", read)
-        return None
+    return ()

@@ -110,9 +110,9 @@ def publish_as(_, user, home, store):
     publisher, runtime = Publisher(cache), cache.runtime
     os.setgid(user)
     os.setuid(user)
-    origins = publisher.sitemap_origins()
+    origins = publisher.listed_origins()
     with pytest.raises(StoreError):
-        publisher.purge(f"{SHOP}/a", ())
+        publisher.purge([f"{SHOP}/a"])
     runtime.forward_drops()
     return origins, [path.name for path in (home / FILE).parent.iterdir()]
 
@@ -122,9 +122,10 @@ def test_nor_does_that_users_script_open_it_to_publish(home):
     os.chown(home, APP, APP)
     sync(home)
     (home / FILE).parent.chmod(0o777)
-    store = f"enabled = true\nmemcached = ['{home}/no.sock']"
+    store = f"enabled = true\nmemcached = ['{home}/no.sock']\n"
+    store += "routes = [{prefix = '/', negative_cache = true}]"
 
-    assert in_child(publish_as, OTHER, home, store) == (None, ["cache.sqlite3"])
+    assert in_child(publish_as, OTHER, home, store) == (set(), ["cache.sqlite3"])
 
 
 def test_a_folder_that_everyone_shares_opens_the_file_to_no_one(home):

@@ -11,9 +11,10 @@ from django.core.management import call_command
 from django.http import HttpResponse
 from django.urls import path
 
-from negative_cache_wsgi.django import get_wsgi_application
+from negative_cache_wsgi.django import get_cache, get_wsgi_application
 from negative_cache_wsgi.testing import crawl
 
+from ..support.site import SHOP, urlset
 from .recipes import write_recipes
 
 CACHE = {
@@ -24,6 +25,8 @@ CACHE = {
     "sitemap_refresh_ms": 0,
     "store_timeout_ms": 10_000,
 }
+# Its sitemap tells the site's host.
+LISTING = {**CACHE, "sitemaps": ["sitemap.xml"]}
 
 
 def product(request, slug):
@@ -31,11 +34,12 @@ def product(request, slug):
     return HttpResponse(slug, status=200 if exists else 404)
 
 
-urlpatterns = [path("products/<slug>", product)]
+urlpatterns = [path("products/<slug>", product, name="product")]
 
 
 def configure(folder, **given):
     sys.path.insert(0, str(folder))
+    (folder / "sitemap.xml").write_text(urlset([f"{SHOP}/about"]))
     database = {"ENGINE": "django.db.backends.sqlite3", "NAME": folder / "site.sqlite3"}
     defaults = {
         "BASE_DIR": folder,
@@ -54,6 +58,8 @@ def start_shop(folder, **given):
     write_recipes(folder, "shop/models.py")
     configure(folder, INSTALLED_APPS=["shop", "django.contrib.sites"], **given)
     call_command("migrate", run_syncdb=True, verbosity=0)
+    if get_cache().settings.sitemaps:
+        get_cache().sync_sitemaps()
     return apps.get_model("shop.Product")
 
 

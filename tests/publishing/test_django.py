@@ -1,12 +1,19 @@
 """`get_cache` and `purge_on_save`, in a real Django project."""
 
+import asyncio
 import os
+import threading
 from contextlib import suppress
 
 import pytest
 from django.apps import apps
+from django.conf.urls.i18n import i18n_patterns
 from django.db import connection, transaction
+from django.http import HttpResponse
 from django.test import override_settings
+from django.urls import path, reverse, set_script_prefix
+from django.utils import translation
+from django.utils.functional import lazy
 
 from negative_cache_wsgi import SettingsError
 from negative_cache_wsgi.django import (
@@ -16,11 +23,13 @@ from negative_cache_wsgi.django import (
     purge_on_save,
 )
 from negative_cache_wsgi.targets.rendering import render_through_origin
+from negative_cache_wsgi.testing import crawl
 
 from ..support.child import Child, in_child
 from ..support.servers import Memcached, wait_until
 from ..support.site import SHOP, urlset
-from .project import CACHE, from_storage, logged, start_shop, status_of, store_404
+from . import project
+from .project import CACHE, LISTING, from_storage, logged, start_shop, status_of, store_404
 
 HAT = f"{SHOP}/products/hat"
 
@@ -50,7 +59,7 @@ def test_get_cache_is_the_applications_cache_whichever_comes_first(folder):
 
 @story
 def test_a_save_purges_after_its_commit_and_a_rollback_purges_nothing(folder):
-    products = start_shop(folder).objects
+    products = start_shop(folder, NEGATIVE_CACHE=LISTING).objects
     store_404(HAT, f"{SHOP}/products/hats")
 
     with suppress(ZeroDivisionError), transaction.atomic():
@@ -91,59 +100,142 @@ def test_a_process_that_serves_no_request_purges_for_the_server(tmp_path):
 
 
 TENANTS = [f"t{number}.example" for number in range(11)]
-# What the project has, the host that is crawled, and whether it takes a section to reach it.
+# What the project has, the host that is crawled, and whether it takes a ban to reach it.
 HOSTS = [
-    ({"allowed": ["other.example", "Shop.Example"]}, "shop.example", False),
-    ({"allowed": [".shop.example"], "listed": [SHOP]}, "www.shop.example", False),
-    ({"allowed": [".shop.example"], "sites": ["de.shop.example"]}, "de.shop.example", False),
-    ({"allowed": [".shop.example"], "sites": ["other.example"]}, "de.shop.example", True),
-    ({"allowed": ["*"], "listed": [SHOP, "http://de.example:81/"]}, "de.example:81", False),
-    ({"allowed": ["*"], "listed": ["http://localhost/"]}, "shop.example", True),
-    ({"allowed": ["*"], "sites": ["example.com"]}, "shop.example", True),
-    ({"allowed": ["*"], "sites": TENANTS}, TENANTS[-1], True),
-    ({"allowed": ["localhost"]}, "localhost:8000", True),
-    ({"allowed": ["shop.example", "localhost"], "debug": True}, "localhost:8000", True),
+    ({"allowed": ["other.example", "Shop.Example"], "listed": [SHOP]}, "other.example", False),
+    (
+        {"allowed": ["de.example"], "listed": [SHOP, "http://de.example:81/"]},
+        "de.example:81",
+        False,
+    ),
+    ({"allowed": ["shop.example"]}, "shop.example:81", True),
+    ({"allowed": [".shop.example"], "listed": [SHOP]}, "de.shop.example", True),
+    ({"allowed": ["*"], "listed": [SHOP]}, "de.example", True),
+    ({"allowed": TENANTS, "listed": [f"https://{it}/" for it in TENANTS]}, TENANTS[-1], True),
+    ({"allowed": ["localhost"], "listed": ["http://localhost/"]}, "localhost:8000", True),
+    ({"allowed": ["localhost"], "listed": [SHOP], "debug": True}, "localhost:8000", True),
 ]
 
 
 @story
-def test_a_path_is_purged_on_the_hosts_that_the_project_names_or_else_on_all(folder):
-    products, sites = start_shop(folder).objects, apps.get_model("sites.Site").objects
-    with logged() as warnings:
-        for number, (project, host, as_section) in enumerate(HOSTS):
-            sitemap = folder / f"{number}.xml"
-            sitemap.write_text(urlset(project.get("listed", ())))
-            sites.all().delete()
-            for domain in project.get("sites", ()):
-                sites.create(domain=domain)
-            with override_settings(
-                ALLOWED_HOSTS=project["allowed"],
-                DEBUG=project.get("debug", False),
-                NEGATIVE_CACHE={**CACHE, "sitemaps": [sitemap], "namespace": str(number)},
-            ):
-                get_cache().sync_sitemaps()
-                url = f"https://{host}/products/hat-{number}"
-                store_404(url, url + "s")
+def test_a_path_is_purged_on_the_hosts_that_the_project_names_or_else_banned_on_all(folder):
+    products = start_shop(folder).objects
+    for number, (has, host, is_banned) in enumerate(HOSTS):
+        sitemap = folder / f"{number}.xml"
+        sitemap.write_text(urlset(has.get("listed", ())))
+        with override_settings(
+            ALLOWED_HOSTS=has["allowed"],
+            DEBUG=has.get("debug", False),
+            NEGATIVE_CACHE={**CACHE, "sitemaps": [sitemap], "namespace": str(number)},
+        ):
+            get_cache().sync_sitemaps()
+            url = f"https://{host}/products/hat-{number}"
+            store_404(url, url + "?page=2")
 
-                products.create(slug=f"hat-{number}")
+            products.create(slug=f"hat-{number}")
 
-                assert status_of(url) == 200, project
-                assert from_storage(url + "s") is not as_section, project
-                get_cache().close()
-    assert sum("Pass hosts=" in warning for warning in warnings) == 1
+            assert from_storage(url + "?page=2") is not is_banned, has
+            assert status_of(url) == 200, has
+            get_cache().close()
+
+
+LOCALES = ["django.middleware.locale.LocaleMiddleware"]
+SECTIONS = {"de": "produkte/<slug>", "fr": "produits/<slug>"}
+
+
+def start_multilingual_shop(folder, **given):
+    product = start_shop(folder, NEGATIVE_CACHE=LISTING, MIDDLEWARE=LOCALES, **given)
+    translated = lazy(lambda: SECTIONS.get(translation.get_language(), "products/<slug>"), str)()
+    project.urlpatterns[:] = i18n_patterns(
+        path(translated, project.product, name="product"), prefix_default_language=False
+    )
+    product.get_absolute_url = lambda self: reverse("product", args=[self.slug])
+    return product
 
 
 @story
-def test_an_absolute_url_or_given_hosts_need_no_section(folder):
-    product = start_shop(folder, ALLOWED_HOSTS=["*"])
-    store_404(HAT, HAT + "s", "https://de.example/products/hat")
+def test_a_page_is_purged_in_every_language_however_its_url_is_given(folder):
+    languages = [(code, code) for code in ("en", "de", "fr")]
+    product = start_multilingual_shop(folder, LANGUAGES=languages)
 
-    purge_on_commit(HAT)
-    assert not from_storage(HAT)
-    assert from_storage("https://de.example/products/hat")
+    def slug_only_in_german_and_french():
+        return reverse("product", args=[{"de": "hut", "fr": "chapeau"}[translation.get_language()]])
+
+    ways = {
+        "hat": lambda: product.objects.create(slug="hat"),
+        "cap": lambda: purge_on_commit("/products/cap"),
+        "b%C3%A9ret": lambda: purge_on_commit(f"{SHOP}/fr/produits/béret"),
+    }
+    for slug, publish in ways.items():
+        urls = [
+            f"{SHOP}/{section}/{slug}" for section in ("products", "de/produkte", "fr/produits")
+        ]
+        store_404(*urls)
+        with translation.override("de"):
+            publish()
+        assert not any(map(from_storage, urls)), slug
+
+    store_404(*(urls := [f"{SHOP}/de/produkte/hut", f"{SHOP}/fr/produits/chapeau"]))
+    with logged() as warnings:
+        purge_on_commit(slug_only_in_german_and_french)
+    assert not any(map(from_storage, urls)) and not warnings
+
+
+@story
+def test_djangos_own_list_of_languages_counts_only_under_i18n_patterns(folder):
+    product, asked = start_multilingual_shop(folder), []
+    store_404(f"{SHOP}/de/produkte/hat")
+    translation.deactivate()
+    product.objects.create(slug="hat")
+    assert status_of(f"{SHOP}/de/produkte/hat") == 200
+
+    with override_settings(ROOT_URLCONF="django.contrib.staticfiles.urls"):
+        purge_on_commit(lambda: asked.append(1))
+    assert len(asked) == 1
+
+
+@story
+def test_an_async_view_purges_under_wsgi(folder):
+    async def publish(_request):
+        purge_on_commit("/products/hat")
+        return HttpResponse()
+
+    start_shop(folder)
+    project.urlpatterns.append(path("publish", publish))
+    store_404(HAT)
+
+    assert crawl(get_wsgi_application(), f"{SHOP}/publish").status_code == 200
+    wait_until(lambda: not from_storage(HAT))
+
+
+@story
+def test_async_code_does_not_wait_for_its_purge_which_is_done_before_the_loop_ends(folder):
+    products, returned = start_shop(folder).objects, threading.Event()
+    store_404(f"{SHOP}/shop/products/hat")
+
+    def slow_url():
+        assert returned.wait(10)
+        return reverse("product", args=[products.get().slug])
+
+    async def publish():
+        set_script_prefix("/shop/")
+        purge_on_commit(slow_url)
+        returned.set()
+
+    products.bulk_create([products.model(slug="hat")])
+    asyncio.run(publish())
+
+    assert not from_storage(f"{SHOP}/shop/products/hat")
+
+
+@story
+def test_given_hosts_need_no_ban(folder):
+    product = start_shop(folder, ALLOWED_HOSTS=["*"])
+    store_404(HAT, "https://de.example/products/hat")
+
     purge_on_commit("/products/hat", hosts="de.example")
     assert not from_storage("https://de.example/products/hat")
-    assert from_storage(HAT + "s")
+    assert from_storage(HAT)
 
     for hosts in ([], ["*"], ["shop.example", ".shop.example"]):
         with pytest.raises(SettingsError, match="without wildcards"):
@@ -202,7 +294,7 @@ def test_a_save_makes_no_database_that_the_app_would_not_use(folder):
 
 
 def save_while_the_store_hangs(pipe, folder, address, allowed):
-    given = {**CACHE, "memcached": address, "store_timeout_ms": 500}
+    given = {**LISTING, "memcached": address, "store_timeout_ms": 500}
     products = start_shop(folder, NEGATIVE_CACHE=given, ALLOWED_HOSTS=allowed).objects
     store_404(HAT)
     pipe.send("stored")
@@ -218,7 +310,7 @@ def save_while_the_store_hangs(pipe, folder, address, allowed):
     return status_of(HAT)
 
 
-@pytest.mark.parametrize("allowed", [["shop.example"], ["*"]], ids=["purge", "section"])
+@pytest.mark.parametrize("allowed", [["shop.example"], ["*"]], ids=["purge", "ban"])
 def test_saves_do_not_wait_for_a_hung_store_which_gets_the_purge_later(tmp_path, allowed):
     with (
         Memcached() as memcached,
