@@ -10,6 +10,8 @@ from .engine.bursts import Wait
 from .engine.lookup import Lookup
 from .engine.watching import Watch
 from .errors import SettingsError
+from .purge_method import PurgeMethod
+from .request.variables import Headers
 from .settings import Home
 from .wsgi.capture import Capture, glancing
 from .wsgi.origin import ask
@@ -34,8 +36,11 @@ class NegativeCache(Cache):
             )
         self.app = app
         super().__init__(lambda *asked: ask(self.app, *asked), settings, clock, home)
+        self._purge_method = PurgeMethod(self) if self.settings.purge_token else None
 
     def __call__(self, environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
+        if self._purge_method and environ["REQUEST_METHOD"] == "PURGE":
+            return _sent(self._purge_method.answer(environ), start_response)
         runtime = self._started()
         found = runtime.engine.admit(environ) if runtime else None
         if runtime is None or found is None:
@@ -51,6 +56,10 @@ class NegativeCache(Cache):
             return self.app(environ, start_response)
         if isinstance(outcome, Watch):
             return Capture(outcome, environ, start_response).run(self.app)
-        status_line, headers, body = outcome
-        start_response(status_line, headers)
-        return [body] if body else []
+        return _sent(outcome, start_response)
+
+
+def _sent(answer: tuple[str, Headers, bytes], start_response: StartResponse) -> list[bytes]:
+    status_line, headers, body = answer
+    start_response(status_line, headers)
+    return [body] if body else []

@@ -97,6 +97,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     staging_header: Header | None = "X-Staging"
     vary_headers: HeaderList = ()
     page_url: str | Callable[[Any], str | None] | None = None
+    purge_token: bytes | None = None  # only its digest, so that nothing can print it
     sitemaps: Texts | None = None
     sitemap_refresh_ms: DurationOrZero = HOUR_MS
     memcached: Texts | None = None

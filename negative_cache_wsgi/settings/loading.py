@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import hashlib
 import json
 import os
 import pkgutil
@@ -48,6 +49,10 @@ def parse_address(key: str, text: str, default_port: int) -> tuple[str, int]:
 def memcached_address(text: str) -> tuple[str, int] | str:
     path = text.removeprefix("unix:")
     return path if path.startswith("/") else parse_address("memcached", text, 11211)
+
+
+def token_digest(token: str) -> bytes:
+    return hashlib.sha256(token.strip().encode(errors="replace")).digest()
 
 
 def bad_value(key: str, value: object, wanted: str) -> SettingsError:
@@ -169,6 +174,17 @@ def _page_url(key: str, value: Any) -> Any:
     raise bad_value(key, value, "'path', 'query:<parameter>' or a callable on the environ")
 
 
+def _purge_token(key: str, value: Any) -> bytes | None:
+    if _is_unset(value):
+        return None
+    if isinstance(value, str) and re.fullmatch(r"[!-~]{32,}", value.strip()):
+        return token_digest(value)
+    raise settings_error(
+        f"{key!r} must be 32 or more ASCII characters, without spaces. "
+        "Make one with `openssl rand -hex 32`."
+    )
+
+
 def _render(key: str, value: Any) -> Any:
     if _is_unset(value):
         return None
@@ -208,6 +224,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "reopen": lambda key, value: _section(Reopen, value, f"{key}."),
     "schedule": lambda key, value: _section(Schedule, value, f"{key}."),
     "page_url": _page_url,
+    "purge_token": _purge_token,
     "render": _render,
     "statsd": _statsd,
     "database": _database,

@@ -1,0 +1,1 @@
+"""A Django app that purges what Wagtail publishes. Add it to INSTALLED_APPS."""
