@@ -11,6 +11,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import venv
 from pathlib import Path
 
@@ -29,8 +30,10 @@ PROGRAMS = {
     "varnishd": ("varnish", "varnish"),
     "wrk": ("wrk", "wrk"),
     "openssl": ("openssl", "openssl"),
+    "promtool": (None, "prometheus"),
 }
 SERVER_FOLDERS = ("/usr/lib/postgresql/*/bin", "/usr/sbin", "/opt/homebrew/opt/postgresql*/bin")
+UNPACKED = ROOT / ".venv" / "programs"
 
 
 def environment(name: str, *requirements: str) -> str:
@@ -55,13 +58,26 @@ def install_programs(*names: str) -> None:
     if shutil.which("apt-get"):
         sudo = [] if os.geteuid() == 0 else ["sudo"]
         apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
-        packages = [PROGRAMS[name][0] for name in missing]
+        packages = [PROGRAMS[name][0] for name in missing if PROGRAMS[name][0]]
         subprocess.run([*apt, "update"], check=True)
         subprocess.run([*apt, "install", "-y", "--no-install-recommends", *packages], check=True)
+        if "promtool" in missing:
+            unpack_promtool()
     elif shutil.which("brew"):
         subprocess.run(["brew", "install", *(PROGRAMS[name][1] for name in missing)], check=True)
     else:
         sys.exit(f"Install {', '.join(missing)} with your package manager, then run this again.")
+
+
+def unpack_promtool() -> None:
+    """Before Debian 13 it comes only with the server, which installing would start."""
+    search = ["apt-cache", "search", "--names-only", "^promtool$"]
+    package = "promtool" if subprocess.check_output(search) else "prometheus"
+    UNPACKED.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["apt-get", "-qq", "download", package], cwd=folder, check=True)
+        subprocess.run(["dpkg", "-x", *Path(folder).glob("*.deb"), folder], check=True)
+        shutil.copy(Path(folder, "usr/bin/promtool"), UNPACKED)
 
 
 def command_for(task: str) -> list[str]:
@@ -69,7 +85,7 @@ def command_for(task: str) -> list[str]:
         return [environment("demo", "-e", ".[flask]"), "-m", "negative_cache_wsgi", "demo"]
     if task == "test":
         servers = ("memcached", "initdb", "pgbouncer", "redis-server", "nginx")
-        install_programs(*servers, "chromium", "cc", "pgrep", "openssl")
+        install_programs(*servers, "chromium", "cc", "pgrep", "openssl", "promtool")
         return [environment("tox", "tox>=4"), "-m", "tox"]
     if task == "bench":
         servers = ("memcached", "redis-server", "initdb", "nginx", "varnishd")
@@ -89,6 +105,7 @@ def command_for(task: str) -> list[str]:
 if __name__ == "__main__":
     if sys.version_info[:2] < (3, 10):  # noqa: UP036
         sys.exit("This needs Python 3.10 or later.")
+    os.environ["PATH"] += f"{os.pathsep}{UNPACKED}"
     try:
         command = command_for(sys.argv[1] if len(sys.argv) > 1 else "")
     except (subprocess.CalledProcessError, OSError) as error:
