@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from .cache import Cache
 from .errors import StoreError
-from .publishing import Publisher, origin_of
+from .publishing import Publisher
 from .request.page import Page, Pages
 from .request.variables import Headers, Variables
 from .settings import Route
@@ -51,18 +51,18 @@ class PurgeMethod:
             return _reply(503, f"Not purged, so send it again: {error}", ("Retry-After", "5"))
 
     def _purge(self, page: Page) -> str:
-        publisher = self._publisher
-        # Plugins for Varnish end a prefix with ".*".
-        path = page.resource.removesuffix(".*").removesuffix("*").partition("?")[0]
-        if page.resource.endswith("*") and "?" not in page.resource:
-            publisher.ban([page.origin + path], subtree=True)
-            return f"Purged all that starts with {path}, on every host."
+        publisher, (path, _, query) = self._publisher, page.resource.partition("?")
+        if path.endswith("*"):
+            prefix = path.removesuffix(".*").removesuffix("*")  # Plugins for Varnish send ".*".
+            publisher.ban([page.origin + prefix], subtree=True)
+            return f"Purged all that starts with {prefix}, on every host."
         urls = [page.origin + resource for resource in (page.resource, *page.readings)]
-        # Any other host may be just the address at which the sender reaches the cache.
-        if not page.resource.endswith("*") and origin_of(page.origin) in publisher.listed_origins():
+        if self._settings.page_url and not query.endswith("*"):
             publisher.purge(urls)
             return f"Purged {page.url}"
+        # The Host may be an internal address, or a public name that a proxy hides from crawls.
         publisher.ban(urls)
+        publisher.purge(urls)  # Only this ends the page's time dead.
         return f"Purged {path} with any query, on every host."
 
 

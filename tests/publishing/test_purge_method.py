@@ -14,8 +14,8 @@ TOKEN = "correct-horse-battery-staple-0123456789"
 CACHE = "http://10.0.0.7:8080"
 
 
-def purge(site, target, authorization=f"Bearer {TOKEN}", headers=(), **options):
-    headers = {**dict(headers), **({"Authorization": authorization} if authorization else {})}
+def purge(site, target, authorization=f"Bearer {TOKEN}", **options):
+    headers = {"Authorization": authorization} if authorization else {}
     reply = site.request(target, method="PURGE", agent="curl/8", headers=headers, **options)
     assert TOKEN not in repr(reply)
     return reply
@@ -27,41 +27,33 @@ def stored(site, *targets, **options):
 
 @pytest.fixture
 def site(make_site, store):
-    site = make_site(purge_token=TOKEN, **store)
-    site.lists("/about")
-    return site
+    return make_site(purge_token=TOKEN, **store)
 
 
 def test_a_page_is_purged_for_every_device_without_the_origin(site):
-    stored(site, "/hat", "/hats", "/caf%C3%A9?a=*")
+    pages = ["/hat", "/hat/", "/hat?page=2", "/caf%C3%A9%2A"]
+    stored(site, *pages, "/cap")
     stored(site, "/hat", agent=GOOGLEBOT_MOBILE)
-    stored(site, "/hat", base="https://other.example")
 
-    reply = purge(site, "/hat", base="http://shop.example")
+    reply = purge(site, "/hat")
 
-    assert (reply.status, reply.body) == (200, b"Purged http://shop.example/hat\n")
-    assert purge(site, "/caf%c3%a9?a=%2A", authorization=f"bearer  {TOKEN}").status == 200
+    assert (reply.status, reply.body) == (200, b"Purged /hat with any query, on every host.\n")
+    assert purge(site, "/caf%c3%a9%2a", authorization=f"bearer  {TOKEN}").status == 200
     assert "PURGE /hat" not in site.origin.requests
-    assert stored(site, "/hat", "/hats", "/caf%C3%A9?a=*") == [False, True, False]
+    assert stored(site, *pages, "/cap") == [False] * 4 + [True]
     assert stored(site, "/hat", agent=GOOGLEBOT_MOBILE) == [False]
-    assert stored(site, "/hat", base="https://other.example") == [True]
 
 
-@pytest.mark.parametrize("address", [CACHE, "http://cache.shop.example", "http://shop.example:81"])
-def test_a_host_that_no_sitemap_names_means_every_host(site, address):
-    stored(site, "/hat", "/hat/", "/hat?page=2")
+# Unless told otherwise, nginx puts the name of its upstream in the Host.
+@pytest.mark.parametrize("crawled_at, purged_at", [(SHOP, CACHE), ("http://backend", SHOP)])
+def test_a_purge_need_not_come_the_way_that_crawls_do(site, crawled_at, purged_at):
+    site.lists("/about")
+    stored(site, "/hat", "/cap?page=2", base=crawled_at)
 
-    assert b"on every host" in purge(site, "/hat", base=address).body
+    purge(site, "/hat", base=purged_at)
+    purge(site, "/cap?*", base=purged_at)
 
-    assert stored(site, "/hat", "/hat/", "/hat?page=2") == [False] * 3
-
-
-def test_a_proxy_may_name_the_host(site):
-    forwarded = {"base": CACHE, "headers": {"X-Forwarded-Host": "shop.example"}}
-    stored(site, "/hat", **forwarded)
-
-    assert purge(site, "/hat", **forwarded).body == b"Purged http://shop.example/hat\n"
-    assert stored(site, "/hat", **forwarded) == [False]
+    assert stored(site, "/hat", "/cap?page=2", base=crawled_at) == [False, False]
 
 
 @pytest.mark.parametrize("prefix", ["/hats/*", "/hats/.*", "/hats*"])
@@ -84,8 +76,7 @@ SERVICES = [
 @pytest.mark.parametrize("page_url, carrying", SERVICES, ids=["plain", "escaped", "query"])
 def test_a_prerender_service_takes_the_url_as_its_crawls_have_it(make_site, page_url, carrying):
     site = make_site(purge_token=TOKEN, page_url=page_url)
-    site.lists("/about")
-    targets = [carrying(SHOP + page) for page in ("/hat?a=1", "/boots/red", "/cap")]
+    targets = [carrying(SHOP + page) for page in ("/hat?a=1", "/boots/red", "/hat?a=2")]
     stored(site, *targets, base=CACHE)
 
     assert purge(site, targets[0], base=CACHE).body.decode() == f"Purged {SHOP}/hat?a=1\n"
