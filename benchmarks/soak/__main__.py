@@ -1,6 +1,7 @@
 """Crawls a fleet on loopback while each of its parts is killed, paused and restarted.
 
-Exits with 1 on a wrong answer, a 5xx, a lost verdict, growing memory or threads, or a slow return.
+Exits with 1 on a wrong answer, a 5xx, a lost verdict, growing memory or threads, or a slow return,
+or if the site, which shares a tight PostgreSQL and a tight Redis, loses a request or a key.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from negative_cache_wsgi import NegativeCache
 
 from ..processes import resident_mb, threads_of
 from ..timing import heading, row
+from .customers import Customers
 from .fleet import FAULTS, LIFE_S, RECHECK_THREADS, Fleet
 from .oracle import Oracle
 from .stories import PAGES, Stories
@@ -32,6 +34,8 @@ GROWTH_LIMIT_MB, GROWTH_LIMIT_THREADS = 8, 1 + RECHECK_THREADS
 EXPECTATIONS = (
     "wrong answer",
     "5xx or broken response",
+    "the site lost a request",
+    "the site lost a key",
     "lost verdict",
     "slow return",
     "growth of memory or threads",
@@ -67,8 +71,9 @@ def soak(fleet, oracle, requests, seed):
     crawls = len(steps) * CRAWLERS
     shares = (requests // crawls + (number < requests % crawls) for number in range(crawls))
     traffic.seconds_until_hits(60)
-    with ThreadPoolExecutor(CRAWLERS + 1) as pool:
+    with ThreadPoolExecutor(CRAWLERS + 2) as pool:
         operating = pool.submit(Operator(fleet, oracle, seed).run, finished)
+        visiting = pool.submit(Customers(fleet, oracle, seed).run, finished)
         try:
             for fault, name, part in steps:
                 outage_s = 0 if fault == "restart" else chance.choice(OUTAGES_S)
@@ -94,11 +99,15 @@ def soak(fleet, oracle, requests, seed):
                 )
         finally:
             finished.set()
+            fleet.all_up.set()
         operating.result()
+        visiting.result()
     return samples
 
 
 def check_verdicts(fleet, oracle):
+    for host in fleet.hosts:
+        host.stop()  # which frees its connections
     with closing(NegativeCache(None, fleet.settings)) as cache:
         kept = {target.url: target.reason or "indexable" for target in cache.targets.all()}
     for url, verdict in oracle.verdicts.items():
@@ -124,7 +133,7 @@ def check_footprints(first, last, oracle):
 def check_evidence(oracle):
     operations = [f"{name}: acknowledged" for name in ("purge", "invalidate", "sync", "record")]
     stories = [f"pages asked for after {name}" for name in ("a person's 200", "a dispute")]
-    traffic = ["answers from storage", "crawlers' 200s", "pages that died"]
+    traffic = ["answers from storage", "crawlers' 200s", "pages that died", "sessions that lasted"]
     for name in traffic + operations + stories:
         if not oracle.counts[name]:
             oracle.miss("too little evidence", f"no count of '{name}'")
@@ -134,6 +143,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
     parser.add_argument("--requests", type=int, default=1_000_000, help="default 1,000,000")
     parser.add_argument("--minutes", type=int, default=60, help="fail after this long (default 60)")
+    parser.add_argument("--store", choices=("redis", "memcached"), default="redis")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--sabotage",
@@ -151,7 +161,7 @@ def main():
     oracle, started = Oracle(LIFE_S), time.monotonic()
     with (
         tempfile.TemporaryDirectory() as folder,
-        Fleet(Path(folder), PAGES.stop, arguments.sabotage) as fleet,
+        Fleet(Path(folder), PAGES.stop, arguments.store, arguments.sabotage) as fleet,
     ):
         fleet.start()
         heading("Faults under simulated traffic, and the time from each return to hits")

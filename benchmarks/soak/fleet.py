@@ -1,16 +1,19 @@
-"""Two gunicorn hosts of two workers, two memcached nodes and PostgreSQL, and their faults."""
+"""Two gunicorn hosts of two workers, the servers that they use, and their faults."""
 
 import contextlib
 import mmap
 import os
 import signal
 import socket
+import threading
 import time
 from typing import NamedTuple
 
+import redis
+
 from negative_cache_wsgi.request.crawlers import GOOGLEBOT
 from tests.support.faults import paused
-from tests.support.servers import Memcached, PostgreSQL
+from tests.support.servers import Memcached, PostgreSQL, Redis
 from tests.support.site import urlset
 from tests.support.statsd import StatsdServer
 from tests.support.wsgi_servers import WsgiServer
@@ -24,6 +27,10 @@ FAULTS = ("kill", "pause", "restart")
 DEAD, ALIVE, REFUSES_AHREFS = range(3)
 # Their threads are started when first needed, and stay.
 RECHECK_THREADS = 2
+# Two for each worker's cache. One is the site's, and one more may still be closing.
+MAX_CONNECTIONS = 4 * 2 + 2
+# The log keeps the sessions through a kill. Managed services evict by this policy.
+REDIS_OPTIONS = "--maxmemory", "9mb", "--maxmemory-policy", "volatile-lru", "--appendonly", "yes"
 
 
 def url_of(number):
@@ -35,6 +42,7 @@ class Reply(NamedTuple):
     from_storage: bool
     rendered_at: float
     is_whole: bool
+    body: bytes
 
 
 def send(host, method, target, agent=GOOGLEBOT):
@@ -49,23 +57,37 @@ def send(host, method, target, agent=GOOGLEBOT):
         raise ConnectionError("no response")
     stamp = head.partition(b"X-Rendered-At: ")[2].partition(b"\r")[0]
     is_whole = bool(stamp) and body == page(2_000)
-    return Reply(int(head[9:12]), b"Cache-Status" in head, float(stamp or 0), is_whole)
+    return Reply(int(head[9:12]), b"Cache-Status" in head, float(stamp or 0), is_whole, body)
+
+
+class _LoadedRedis(Redis):
+    def _is_up(self):
+        with contextlib.suppress(redis.ConnectionError), redis.Redis.from_url(self.url) as client:
+            return super()._is_up() and client.ping()
 
 
 class Fleet(contextlib.ExitStack):
-    def __init__(self, folder, pages, sabotage):
+    def __init__(self, folder, pages, store, sabotage):
         super().__init__()
         self.folder, self._pages, self._sabotage = folder, pages, sabotage
-        self.away = None
-        self._back_at = {}
+        self.away, self.all_up = None, threading.Event()
+        self.all_up.set()
+        self._store, self._back_at = store, {}
 
     def start(self):
         enter, folder = self.enter_context, self.folder
         (folder / "pages").write_bytes(bytes(self._pages + 1))
         self.alive = mmap.mmap(enter((folder / "pages").open("r+b")).fileno(), 0)
         self.publish([])
-        nodes = [enter(Memcached()) for _ in range(2)]
-        database = enter(PostgreSQL())
+        self.redis = enter(_LoadedRedis("--dir", folder, *REDIS_OPTIONS))
+        self.database = database = PostgreSQL()
+        database.command += ["-c", f"max_connections={MAX_CONNECTIONS}"]
+        enter(database)
+        if self._store == "redis":
+            nodes, store = {"Redis": self.redis}, self.redis.url
+        else:
+            nodes = {f"memcached {number}": enter(Memcached()) for number in (1, 2)}
+            store = [node.address for node in nodes.values()]
         self.settings = {
             "enabled": True,
             "dry_run": False,
@@ -75,18 +97,19 @@ class Fleet(contextlib.ExitStack):
             "max_concurrent_checks": RECHECK_THREADS,
             "sitemaps": [folder / "sitemap.xml"],
             "sitemap_refresh_ms": 20_000,
-            "memcached": [node.address for node in nodes],
+            self._store: store,
             "database": database.new_database(),
             "statsd": enter(StatsdServer()).address,
             "reopen": {"dry_run": False},
         }
         options = {"pages": folder / "pages", "settings": self.settings, "sabotage": self._sabotage}
+        options["sessions"] = self.redis.url
         log = enter((folder / "hosts.log").open("a"))
         self.hosts = [
             enter(WsgiServer("gunicorn-sync", "benchmarks.soak.shop:app", options, log))
             for _ in range(2)
         ]
-        self.stores = {"memcached 1": nodes[0], "memcached 2": nodes[1], "PostgreSQL": database}
+        self.stores = {**nodes, "PostgreSQL": database}
 
     def publish(self, numbers):
         (self.folder / "next.xml").write_text(urlset(map(url_of, numbers)))
@@ -112,6 +135,7 @@ class Fleet(contextlib.ExitStack):
     def inflict(self, fault, part, seconds):
         """Returns when the part listens again."""
         self.away = part
+        self.all_up.clear()
         if fault == "pause":
             with paused(part):
                 time.sleep(seconds)
@@ -128,6 +152,7 @@ class Fleet(contextlib.ExitStack):
             part.start()
         self._back_at[part] = time.monotonic()
         self.away = None
+        self.all_up.set()
 
 
 def _kill(part):

@@ -115,8 +115,8 @@ def test_a_few_busy_keys_push_no_other_out(rings, key):
     rings.write_all([(each, b"quiet", (60, YEAR_S)[n % 2]) for n, each in enumerate(quiet)])
     chance = random.Random(0)
 
-    for _ in range(400):
-        busy, value = key + chance.choice([b"a", b"b", b"c"]), bytes(chance.randrange(3000))
+    for _ in range(500):
+        busy, value = b"%s:%d" % (key, chance.randrange(8)), bytes(chance.randrange(1000))
         keep_s, old = chance.choice([60, YEAR_S]), value_of(rings, busy)
         if old is None or chance.random() < 0.5:
             rings.write(busy, value, keep_s)
