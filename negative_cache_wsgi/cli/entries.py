@@ -1,7 +1,11 @@
 """`explain`, `purge` and `invalidate`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import click
 
+from ..errors import StoreError
 from ..request.crawlers import GOOGLEBOT
 from ..support.redaction import printable
 from .loading import Source, pass_source
@@ -43,7 +47,8 @@ def purge(source: Source, urls: tuple[str, ...], as_json: bool) -> None:
     cache = source.load_with_store()
     outcomes: dict[str, list[str]] = {"purged": [], "not_stored": []}
     for url in wanted:
-        found = cache.purge(url)
+        with _telling_of_loss(source, f"The purge of {printable(url)}, and of any URL after it,"):
+            found = cache.purge(url)
         outcomes["purged" if found else "not_stored"].append(url)
         if not as_json:
             click.echo(f"{'Purged' if found else 'Nothing was stored for'} {printable(url)}")
@@ -62,9 +67,21 @@ def purge(source: Source, urls: tuple[str, ...], as_json: bool) -> None:
 def invalidate(source: Source, prefix: str | None, as_json: bool) -> None:
     """Refuse every entry that was confirmed before now."""
     cache = source.load_with_store()
-    with refusing_bad_urls():
+    with refusing_bad_urls(), _telling_of_loss(source, "The invalidation"):
         cache.invalidate(prefix)
     if as_json:
         print_json({"invalidated": True})
     else:
         click.echo(f"Invalidated every entry{'' if prefix is None else f' under {prefix}'}.")
+
+
+@contextmanager
+def _telling_of_loss(source: Source, work: str) -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        # Even a database that keeps it may be one that no worker reads.
+        has_database = source.load().runtime.database.is_writable()
+        fate = "may be lost" if has_database else "is lost, with no database here to keep it"
+        cause = str(error).rstrip(".")
+        raise StoreError(f"{cause}. {work} {fate}. Run this again.") from error
