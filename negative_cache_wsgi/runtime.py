@@ -56,6 +56,7 @@ _STORE_THREADS = 8
 _FLUSH_WAIT_S = 2.0
 # Firewalls drop idle connections without a word.
 _RECONNECT_EVERY_S = 60
+_WALK_POLL_S = 30
 
 
 class Runtime:
@@ -104,7 +105,7 @@ class Runtime:
         self._tending = Periodic("tend connections", 0.5, self.tend)
         self._forwarding = Periodic("forward missed drops", 0.5, self.forward_drops)
         self._forwarding_now = threading.Lock()
-        poll_s = min(2, settings.sitemap_refresh_ms / 1000)
+        poll_s = min(_WALK_POLL_S, settings.sitemap_refresh_ms / 1000)
         self._walking = Periodic(
             "walk the sitemaps", poll_s, self.walker.walk_if_due, wait_first=False
         )
@@ -231,6 +232,7 @@ class Runtime:
         give_up_at = time.monotonic() + wait_s
         self.walker.stopping.set()
         self._tending.stop()
+        self.database.thinning.stop()
         self._forwarding.stop()
         self.rechecks.close(wait_s)
         self._walking.stop(give_up_at - time.monotonic())
@@ -253,9 +255,6 @@ class Runtime:
     def disown(self) -> None:
         """Call in a forked child. Its parent's sockets are left alone: closing ends the session."""
         atexit.unregister(self._close_at_exit)
-        if self.database.backend.path is not None:
-            # While one stays open, SQLite believes that this process holds its parent's file locks.
-            self._close_connections()
 
     def _close_at_exit(self) -> None:
         if os.getpid() == self.pid:

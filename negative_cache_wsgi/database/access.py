@@ -2,10 +2,10 @@
 
 import json
 import os
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from typing import Any, cast
 
 import xxhash
 from sqlalchemy import (
@@ -13,9 +13,10 @@ from sqlalchemy import (
     ClauseElement,
     ColumnElement,
     Connection,
-    QueuePool,
+    NullPool,
     Table,
     create_engine,
+    exists,
     func,
     literal_column,
     select,
@@ -25,20 +26,17 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from ..errors import StoreError
 from ..settings import Settings
-from ..support.background import call_within
-from ..support.pool import Pool
+from ..support.background import Periodic
+from ..support.pool import Pool, Turns
 from . import migrations, schema
-from .backend import Backend
-from .forks import holding_off_forks
+from .backend import Backend, Session
 from .scrub import scrub_if_due
 
 PATIENCE_S = 15.0
 # Opening may create the schema, or shake hands over TLS.
 _TIMEOUTS_TO_OPEN = 3
-_CLOCKS = {
-    "postgresql": "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)",
-    "sqlite": "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)",
-}
+# A spare connection is closed after one to two such periods.
+_SPARE_FOR_S = 4.0
 
 
 def number(value: int) -> ColumnElement[int]:
@@ -46,86 +44,76 @@ def number(value: int) -> ColumnElement[int]:
     return literal_column(str(value))
 
 
-class _Cursor:
-    def __init__(self, connection: Any) -> None:
-        self._execute = connection.cursor().execute
-        self.close = connection.close
-
-    def rows(self, query: tuple[str, Sequence[Any]]) -> list[Any]:
-        rows: list[Any] = self._execute(*query).fetchall()
-        return rows
-
-
 class Database:
-    """One process's way to the database. Every failure is a StoreError."""
+    """One process's way to the database, on one pool. Every failure is a StoreError.
+
+    Inside `read` or `write`, use nothing else that needs the database: it would wait for itself.
+    """
 
     def __init__(self, settings: Settings, backend: Backend) -> None:
         self.backend = backend
         self.site = xxhash.xxh32_intdigest(settings.namespace.encode()) >> 1
-        self.request_timeout_s = settings.store_timeout_ms / 1000
-        self._preparing = threading.Lock()
+        self.request_timeout_s = timeout_s = settings.store_timeout_ms / 1000
         self._engine = create_engine(
             backend.engine_url,
-            creator=lambda: backend.connect(PATIENCE_S, for_requests=False),
-            poolclass=QueuePool,
-            pool_size=2,
-            max_overflow=8,
-            pool_timeout=PATIENCE_S,
-            pool_pre_ping=backend.path is None,
+            creator=lambda: backend.connect(PATIENCE_S),
+            poolclass=NullPool,
             hide_parameters=True,
         )
         self.driver_error: type[Exception] = self._engine.dialect.loaded_dbapi.Error
         # The time in milliseconds, on which every host of a fleet agrees.
-        self.clock = literal_column(_CLOCKS[self._engine.dialect.name], BigInteger)
-        self._pool = Pool(
-            f"a request's read of {backend.name}",
-            lambda: _Cursor(self.connect_for_requests()),
+        self.clock = literal_column(backend.clock, BigInteger)
+        self.server = b""  # as the newest connection found it
+        has_site = exists().where(schema.sites.c.id == number(self.site))
+        self._version_sql = self.sql(select(schema.versions.c.version).where(has_site))
+        remedy = "" if backend.path else " If this is common, raise 'max_database_connections'."
+        self.pool: Pool[Session] = Pool(
+            backend.name,
+            self._open,
             (self.driver_error,),
-            lambda cursor: cursor.rows((self.sql(select(schema.versions.c.version)), ())),
-            backend.max_request_connections,
-            self.request_timeout_s,
+            self.ping,
+            backend.max_connections,
+            timeout_s,
+            timeout_s * _TIMEOUTS_TO_OPEN,
+            remedy,
         )
+        self.recover, self.close_idle = self.pool.recover, self.pool.close_connections
+        # All but one, so that no transaction keeps requests waiting.
+        lendable = range(max(1, backend.max_connections - 1))
+        self._lending = Turns(lendable, f"Other work has kept {backend.name} busy.{remedy}")
+        self._opened = count()
+        self.thinning = Periodic("close spare connections", _SPARE_FOR_S, self.pool.close_spares)
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         """The rows of one SELECT from `sql()`, within a request's time.
 
         While the database is down, it raises StoreError at once.
         """
-        return self._pool.run(_Cursor.rows, (sql, values))
-
-    def recover(self) -> None:
-        """Tries a database that is down now, and not after the pause."""
-        self._pool.recover()
+        return self.pool.run(self.backend.rows, (sql, values))
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._using(), self._engine.connect() as connection:
-            # Once for each connection: a new one may find that the file has been deleted.
-            if "prepared" not in connection.info:
-                self._prepare(connection, PATIENCE_S)
-            yield connection
+        """No transaction, so it keeps no lock between its statements."""
+        turn = self._lending.take(PATIENCE_S)
+        try:
+            with self.pool.lend(PATIENCE_S) as session, self._patient(session):
+                yield session.core
+        except (SQLAlchemyError, OSError, self.driver_error) as error:
+            raise StoreError(f"{self.backend.name} failed: {_cause(error)}") from error
+        finally:
+            self._lending.give_back(turn)
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """One transaction."""
-        with self.read() as connection, connection.begin():
-            self.backend.lock_for_writing(connection, PATIENCE_S)
+        with self.read() as connection:
+            self.backend.lock_for_writing(connection)
             yield connection
 
-    def connect_for_requests(self) -> Any:
-        """A bare driver connection with a short timeout, for statements from `sql()`.
-
-        A migration that outlasts the timeout goes on in the background.
-        """
-        timeout_s = self.request_timeout_s * _TIMEOUTS_TO_OPEN
-
-        def connect() -> Any:
-            with self._using(named=False):
-                with self._engine.connect() as connection:
-                    self._prepare(connection, timeout_s)
-                return self.backend.connect(self.request_timeout_s, for_requests=True)
-
-        return call_within(timeout_s, "connect", connect)
+    def ping(self, session: Session, _: None = None) -> None:
+        """One statement, which fails unless the tables are this release's."""
+        if self.backend.rows(session, (self._version_sql, ())) != [(migrations.latest_version(),)]:
+            raise StoreError("its tables have changed")
 
     def sql(self, statement: ClauseElement, *parameters: str) -> str:
         """The driver's SQL for a statement. It takes exactly the named values, in that order."""
@@ -174,40 +162,48 @@ class Database:
         """
         return self.backend.path is None or os.access(self.backend.path, os.W_OK)
 
-    def close_idle(self) -> None:
-        self._pool.close_connections()
-        self._engine.dispose()
-
-    def _prepare(self, connection: Connection, wait_s: float) -> None:
-        if not self._is_ready(connection):
-            # One thread does the work. The others give up, rather than queue for the database.
-            if not self._preparing.acquire(timeout=wait_s):
-                raise StoreError(f"The tables of {self.backend.name} are being made or upgraded.")
+    def _open(self) -> Session:
+        if next(self._opened) and self.backend.path is None:
+            self.thinning.start()
+        with ExitStack() as unless_ready:
             try:
-                migrations.migrate(connection, self.backend, PATIENCE_S)
-                insert = self.backend.insert(schema.sites).values(id=self.site)
-                connection.execute(insert.on_conflict_do_nothing())
-                connection.commit()
-            finally:
-                self._preparing.release()
-        connection.commit()
-        if self.backend.path:
-            scrub_if_due(connection, self.clock)
-        connection.info["prepared"] = True
+                connection = self._engine.connect()
+                # Or SQLAlchemy would end the session when a forked child collects its garbage.
+                connection.detach()
+                session = cast(Session, connection.connection.dbapi_connection)
+                unless_ready.callback(session.close)
+                session.core = connection
+                self._prepare(session)
+            except SQLAlchemyError as error:
+                raise OSError(_cause(error)) from error
+            unless_ready.pop_all()
+        if self.server not in (b"", session.server):
+            self.close_idle()
+        self.server = session.server
+        return session
 
-    def _is_ready(self, connection: Connection) -> bool:
-        site = select(schema.sites.c.id).where(schema.sites.c.id == self.site)
-        is_current = (
-            migrations.stored_version(connection, self.backend) == migrations.latest_version()
-        )
-        return is_current and connection.scalar(site) is not None
+    def _prepare(self, session: Session) -> None:
+        """For each connection: a new one may find that the file has been deleted."""
+        try:
+            self.ping(session)
+        except (StoreError, self.backend.no_such_table):
+            with self._patient(session):
+                migrations.migrate(session, self.backend)
+                insert = self.backend.insert(schema.sites).values(id=self.site)
+                session.core.execute(insert.on_conflict_do_nothing())
+        with self._patient(session):
+            if self.backend.path:
+                scrub_if_due(session.core, self.clock)
 
     @contextmanager
-    def _using(self, named: bool = True) -> Iterator[None]:
-        try:
-            with holding_off_forks() if self.backend.path else nullcontext():
-                yield
-        except (SQLAlchemyError, OSError) as error:
-            self._engine.dispose()
-            cause = " ".join(str(error.orig if isinstance(error, DBAPIError) else error).split())
-            raise StoreError(f"{self.backend.name} failed: {cause}" if named else cause) from error
+    def _patient(self, session: Session) -> Iterator[None]:
+        """After an exception the connection is closed, which rolls back."""
+        session.patience_s = PATIENCE_S
+        with self.backend.lent(session):
+            yield
+            session.core.commit()
+        session.patience_s = self.request_timeout_s
+
+
+def _cause(error: Exception) -> str:
+    return " ".join(str(error.orig if isinstance(error, DBAPIError) else error).split())

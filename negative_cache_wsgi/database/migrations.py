@@ -4,16 +4,14 @@ To change a table, change it in `schema` and add a step here. A step spells out 
 `schema` moves on, and is never edited once it is released.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
 
 from sqlalchemy import Connection, inspect, select
 
 from ..errors import StoreError
 from ..support.background import log
 from . import schema
-from .backend import Backend
+from .backend import Backend, Session
 
 
 def _to_schema_2(connection: Connection) -> None:
@@ -124,35 +122,19 @@ def stored_version(connection: Connection, backend: Backend) -> int:
     return version
 
 
-def migrate(connection: Connection, backend: Backend, timeout_s: float) -> None:
+def migrate(session: Session, backend: Backend) -> None:
     """Creates or upgrades the tables in one transaction, which the caller commits."""
-    is_old = 0 < stored_version(connection, backend) < latest_version()
-    # PostgreSQL keeps a table that was read locked, and the worker that goes first may alter it.
-    connection.rollback()
-    with _patience(connection, _PATIENCE_S if is_old else timeout_s):
-        backend.lock_schema(connection, timeout_s)
-        # Another worker may have done it while this one waited for the lock.
-        version = stored_version(connection, backend)
-        if version == 0:
-            schema.metadata.create_all(connection)
-            connection.execute(schema.versions.insert().values(version=latest_version()))
-        elif version < latest_version():
-            log.info("Upgrading %s from schema %d to %d.", backend.name, version, latest_version())
-            for step in STEPS[version - 1 :]:
-                step(connection)
-            connection.execute(schema.versions.update().values(version=latest_version()))
-
-
-@contextmanager
-def _patience(connection: Connection, seconds: float) -> Iterator[None]:
-    if connection.dialect.name == "postgresql":
-        # The server may have limits of its own, meant for an app's queries.
-        connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
-        # A worker that freezes must not keep the lock.
-        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
-    driver: Any = connection.connection.driver_connection
-    usual, driver.patience_s = driver.patience_s, seconds
-    try:
-        yield
-    finally:
-        driver.patience_s = usual
+    connection = session.core
+    if 0 < stored_version(connection, backend) < latest_version():
+        session.patience_s = _PATIENCE_S
+    backend.lock_schema(connection)
+    # Another worker may have done it while this one waited for the lock.
+    version = stored_version(connection, backend)
+    if version == 0:
+        schema.metadata.create_all(connection)
+        connection.execute(schema.versions.insert().values(version=latest_version()))
+    elif version < latest_version():
+        log.info("Upgrading %s from schema %d to %d.", backend.name, version, latest_version())
+        for step in STEPS[version - 1 :]:
+            step(connection)
+        connection.execute(schema.versions.update().values(version=latest_version()))

@@ -3,47 +3,82 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import Connection, Table
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.schema import CreateTable
 
 from ..settings.loading import settings_error
+from . import forks
 from .ownership import create_for_folders_owner
 
 # ON CONFLICT needs 3.24. A walk binds thousands of values at once; before 3.32, 999 may be bound.
 _OLDEST = (3, 32)
-_BUSY_SLICE_S = 0.01
 _POLL_S = 0.001
 _LOG_BYTES = 8 << 20
 _MAX_LOG_WAIT_S = 1.0
+_RESTART_LOG = "PRAGMA wal_checkpoint(RESTART)"
+# Any write empties every other connection's cache, and a small one stays in the CPU's.
+_SMALL_CACHE, _LARGE_CACHE = "cache_size = -600", "cache_size = -32000"
 _SETTINGS = ("synchronous = NORMAL", "temp_store = MEMORY", f"journal_size_limit = {_LOG_BYTES}")
 
 
 class _PatientCursor(sqlite3.Cursor):
-    """A read can find the file locked too, while another process makes, recovers or closes it."""
-
-    connection: "_PatientConnection"
+    connection: "_Session"
 
     def execute(self, sql: str, values: Any = (), /) -> Any:
-        return _wait_while_locked(super().execute, sql, values, self.connection.patience_s)
+        return self.connection.wait_while_locked(super().execute, sql, values)
 
 
-class _PatientConnection(sqlite3.Connection):
+class _Session(sqlite3.Connection):
     patience_s: float
+    server: bytes
+    core: Connection
+
+    def __init__(self, file: Path) -> None:
+        super().__init__(file, timeout=0, isolation_level=None, check_same_thread=False)
+        self.bare = sqlite3.Cursor(self).execute
+        self.cursors: list[sqlite3.Cursor] = []
 
     def cursor(self, factory: Any = _PatientCursor) -> Any:
-        return super().cursor(factory)
+        self.cursors.append(cursor := super().cursor(factory))
+        return cursor
+
+    def wait_while_locked(self, execute: Any, sql: str, values: Any) -> Any:
+        """A read can find the file locked too, while another process makes, recovers or closes it.
+
+        SQLite's own wait would stop every greenlet of a gevent worker. And it backs off, so it
+        would miss the short gaps between a walk's transactions.
+        """
+        give_up_at = 0.0
+        while True:
+            try:
+                return execute(sql, values)
+            except sqlite3.OperationalError as error:
+                give_up_at = give_up_at or time.monotonic() + self.patience_s
+                if "locked" not in str(error) or time.monotonic() > give_up_at:
+                    raise
+            time.sleep(_POLL_S)
+
+    def close(self) -> None:
+        try:
+            forks.enter(self)
+            super().close()
+        finally:
+            forks.leave(self)
 
 
 class SQLite:
     engine_url = "sqlite+pysqlite://"
     placeholder = "?"
-    max_request_connections = 32
+    clock = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
+    no_such_table: type[Exception] = sqlite3.OperationalError
+    max_connections = 64  # They take nothing from the site.
 
     def __init__(self, path: Path, follows_working_directory: bool) -> None:
         if sqlite3.sqlite_version_info < _OLDEST:
@@ -57,34 +92,58 @@ class SQLite:
         self._log, self._log_stuck_at = f"{path}-wal", 0
         self.name = f"the database {path}"
 
-    def connect(self, timeout_s: float, for_requests: bool) -> sqlite3.Connection:
+    def connect(self, patience_s: float) -> _Session:
         create_for_folders_owner(self._file)
-        connection = sqlite3.connect(
-            self._file,
-            timeout=timeout_s if for_requests else _BUSY_SLICE_S,
-            isolation_level=None,
-            check_same_thread=False,
-            factory=sqlite3.Connection if for_requests else _PatientConnection,
-        )
-        if isinstance(connection, _PatientConnection):
-            connection.patience_s = timeout_s
-        # Any write empties every other connection's cache, and a small one stays in the CPU's.
-        cache_kib = 600 if for_requests else 32_000
+        session = forks.open_afresh(lambda: _Session(self._file))
+        session.patience_s = patience_s
         try:
-            for setting in (*_SETTINGS, f"cache_size = -{cache_kib}"):
-                connection.cursor().execute(f"PRAGMA {setting}").close()
-        except sqlite3.Error:
-            connection.close()
+            session.server = str(self._file.stat().st_ino).encode()
+            for setting in (*_SETTINGS, _SMALL_CACHE):
+                self.rows(session, (f"PRAGMA {setting}", ()))
+        except (sqlite3.Error, OSError):
+            session.close()
             raise
-        return connection
+        return session
 
-    def lock_for_writing(self, connection: Connection, timeout_s: float) -> None:
-        self._limit_log(connection.exec_driver_sql, timeout_s)
+    def rows(self, session: _Session, statement: tuple[str, Sequence[Any]]) -> list[Any]:
+        try:
+            forks.enter(session)
+            rows: list[Any] = session.wait_while_locked(session.bare, *statement).fetchall()
+            return rows
+        finally:
+            forks.leave(session)
+
+    def change(self, session: _Session, statements: Sequence[tuple[str, Sequence[Any]]]) -> bool:
+        try:
+            forks.enter(session)
+            self._limit_log(session)
+            done = [session.wait_while_locked(session.bare, *each).rowcount for each in statements]
+            return any(done[-1:])
+        finally:
+            forks.leave(session)
+
+    @contextmanager
+    def lent(self, session: _Session) -> Iterator[None]:
+        try:
+            forks.enter(session)
+            session.cursor().execute(f"PRAGMA {_LARGE_CACHE}")
+            yield
+            session.bare(f"PRAGMA {_SMALL_CACHE}")
+        finally:
+            with suppress(sqlite3.Error):
+                # One that was not read to its end would keep showing requests the file as it was.
+                while session.cursors:
+                    session.cursors.pop().close()
+                session.rollback()
+            forks.leave(session)
+
+    def lock_for_writing(self, connection: Connection) -> None:
+        self._limit_log(cast(_Session, connection.connection.dbapi_connection))
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
-    def lock_schema(self, connection: Connection, timeout_s: float) -> None:
-        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-        self.lock_for_writing(connection, timeout_s)
+    def lock_schema(self, connection: Connection) -> None:
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL").all()
+        self.lock_for_writing(connection)
         # SQLite 3.32 lists tables from memory, until a query shows it that they have changed.
         connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").all()
 
@@ -107,30 +166,19 @@ class SQLite:
     def among(self, column: Any, ids: Sequence[int]) -> Any:
         return column.in_(ids)
 
-    def write(
-        self, execute: Any, statement: str, values: tuple[Any, ...], timeout_s: float
-    ) -> bool:
-        # SQLite's own wait backs off, and would miss the short gaps between a walk's transactions.
-        execute("PRAGMA busy_timeout = 0").fetchall()
-        try:
-            self._limit_log(execute, timeout_s)
-            return bool(_wait_while_locked(execute, statement, values, timeout_s).rowcount)
-        finally:
-            execute(f"PRAGMA busy_timeout = {int(timeout_s * 1000)}").fetchall()
-
     def insert(self, table: Table) -> Any:
         return insert(table)
 
-    def _limit_log(self, execute: Callable[[str], Any], timeout_s: float) -> None:
+    def _limit_log(self, session: _Session) -> None:
         """Holds a writer back while the log is too long: it restarts only when all of them pause.
 
         A long read pins the log. Writers then go on, and try again when it has grown as much again.
         """
-        give_up_at = time.monotonic() + min(timeout_s / 2, _MAX_LOG_WAIT_S)
+        give_up_at = time.monotonic() + min(session.patience_s / 2, _MAX_LOG_WAIT_S)
         while (size := self._log_size()) > _LOG_BYTES:
             if 0 <= size - self._log_stuck_at < _LOG_BYTES:
                 return
-            ((busy, _, _),) = execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
+            ((busy, _, _),) = session.wait_while_locked(session.bare, _RESTART_LOG, ())
             if not busy:
                 return
             if time.monotonic() > give_up_at:
@@ -143,15 +191,3 @@ class SQLite:
             return os.stat(self._log).st_size
         except FileNotFoundError:
             return 0
-
-
-def _wait_while_locked(execute: Any, statement: str, values: Any, timeout_s: float) -> Any:
-    # Waits in Python: SQLite's own wait would stop every greenlet of a gevent worker.
-    give_up_at = time.monotonic() + timeout_s
-    while True:
-        try:
-            return execute(statement, values)
-        except sqlite3.OperationalError as error:
-            if "locked" not in str(error) or time.monotonic() > give_up_at:
-                raise
-        time.sleep(_POLL_S)

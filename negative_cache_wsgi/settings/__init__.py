@@ -16,6 +16,7 @@ DEFAULT_DATABASE = "negative-cache.sqlite3"
 Flag = Annotated[bool, Meta(description="true or false")]
 Count = Annotated[int, Meta(ge=1, le=2**53, description="a whole number, 1 or more")]
 CountOrZero = Annotated[int, Meta(ge=0, le=2**53, description="a whole number, 0 or more")]
+Connections = Annotated[int, Meta(ge=1, le=256, description="a whole number from 1 to 256")]
 Duration = Annotated[int, Meta(ge=1, le=2**42, description="whole milliseconds, 1 or more")]
 DurationOrZero = Annotated[int, Meta(ge=0, le=2**42, description="whole milliseconds, 0 or more")]
 Share = Annotated[float, Meta(ge=0, le=10, description="a number from 0 to 10, such as 0.5")]
@@ -104,6 +105,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     redis: Text | None = None
     namespace: Text = "negative-cache"
     database: Text = DEFAULT_DATABASE
+    max_database_connections: Connections = 2
     max_store_bytes: Count = 256 << 20
     store_timeout_ms: Duration = 250
     statsd: Any = None

@@ -1,7 +1,6 @@
 """The store contract in the database, for sites with no other store. Two rings bound its size."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -10,12 +9,14 @@ from xxhash import xxh3_64_intdigest
 
 from ..database.access import Database, number
 from ..database.schema import items
+from ..errors import StoreError
 from .contract import FOREVER, Item, Server, is_brief, ring_bytes
 
 # A row's own overhead, and its index entry.
 _ROW_BYTES = 120
 # A row may leave as much of its last page empty as it fills.
 _HALF_PAGE_BYTES = 2048
+_MAX_BORROWERS = 256
 
 _AT_KEY = (items.c.id == bindparam("i")) & (items.c.key == bindparam("k"))
 
@@ -33,7 +34,7 @@ def embedded_server(database: Database, max_bytes: int) -> Server:
         backend.name,
         lambda: Embedded(database, reading, brief, lasting),
         (database.driver_error,),
-        backend.max_request_connections,
+        _MAX_BORROWERS,
     )
 
 
@@ -92,25 +93,29 @@ def _row(key: bytes) -> tuple[int, bytearray]:
 
 
 class Embedded:
+    """Borrows one of the database's connections for each statement."""
+
     def __init__(
         self, database: Database, reading: Callable[[int], str], brief: _Ring, lasting: _Ring
     ) -> None:
         self._database, self._reading = database, reading
         self._brief, self._lasting = brief, lasting
-        self._connection = database.connect_for_requests()
-        self._execute = self._connection.cursor().execute
+        self._borrow, self._rows = database.pool.attempt, database.backend.rows
+        self._borrow(database.ping, None)
+        self._server = database.server
 
     def identity(self) -> bytes:
-        if self._database.backend.path:
-            return str(self._database.file_identity()).encode()
-        ((started,),) = self._execute("SELECT extract(epoch FROM pg_postmaster_start_time())")
-        return str(started).encode()
+        return self._server
 
     def read(self, keys: Sequence[bytes]) -> Sequence[bytes | None]:
         rows: list[Any] = []
         for key in keys:
             rows += _row(key)
-        values: Sequence[bytes | None] = self._execute(self._reading(len(keys)), rows).fetchone()
+        values: Sequence[bytes | None] = self._borrow(self._rows, (self._reading(len(keys)), rows))[
+            0
+        ]
+        if self._database.server != self._server:
+            raise StoreError("it has restarted")  # The node then connects, and checks its epoch.
         return values
 
     def write(self, key: bytes, value: bytes, keep_s: int) -> None:
@@ -118,11 +123,10 @@ class Embedded:
         self._change(ring.write, (*_row(key), *placed))
 
     def write_all(self, items: Sequence[Item]) -> None:
-        # A pipeline is one transaction. It locks its rows in one order, so that none deadlocks.
+        # PostgreSQL makes them one transaction. In this order, no two of those deadlock.
         writes = [(item[0], *self._make_room(*item)) for item in sorted(items)]
-        with nullcontext() if self._database.backend.path else self._connection.pipeline():
-            for key, ring, placed in writes:
-                self._change(ring.write, (*_row(key), *placed))
+        statements = [(ring.write, (*_row(key), *placed)) for key, ring, placed in writes]
+        self._borrow(self._database.backend.change, statements)
 
     def offer(self, key: bytes, value: bytes, keep_s: int) -> None:
         ring, placed = self._make_room(key, value, keep_s)
@@ -134,13 +138,13 @@ class Embedded:
 
     def prolong(self, key: bytes, keep_s: int) -> bool:
         """A value in its ring's older half has to be written anew."""
-        return bool(self._execute(self._ring(keep_s).is_young, _row(key)).fetchall())
+        return bool(self._borrow(self._rows, (self._ring(keep_s).is_young, _row(key))))
 
     def remove(self, key: bytes) -> None:
         self._change(self._lasting.remove, _row(key))
 
     def close(self) -> None:
-        self._connection.close()
+        """It holds nothing."""
 
     def _ring(self, keep_s: int) -> _Ring:
         return self._brief if is_brief(keep_s) else self._lasting
@@ -158,5 +162,4 @@ class Embedded:
         return ring, (_row(key)[0], counted, counted, value)
 
     def _change(self, statement: str, values: tuple[Any, ...]) -> bool:
-        database = self._database
-        return database.backend.write(self._execute, statement, values, database.request_timeout_s)
+        return self._borrow(self._database.backend.change, [(statement, values)])

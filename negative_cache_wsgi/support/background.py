@@ -1,10 +1,10 @@
 """Threads that never hold up a request or an exit, and logging for the faults that they meet."""
 
 import logging
-import queue
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 from ..errors import StoreError
@@ -13,6 +13,7 @@ log = logging.getLogger("negative_cache_wsgi")
 Result = TypeVar("Result")
 
 _REPEAT_AFTER_S = 600
+_FIRST_PAUSE_S = 2
 
 
 def spawn(name: str, work: Callable[[], object]) -> threading.Thread:
@@ -22,24 +23,28 @@ def spawn(name: str, work: Callable[[], object]) -> threading.Thread:
     return thread
 
 
-def call_within(seconds: float, name: str, work: Callable[[], Result]) -> Result:
-    """Gives up on `work` after `seconds`, for calls that take no timeout of their own."""
-    done: queue.Queue[tuple[Result] | Exception] = queue.Queue()
+def begin(name: str, work: Callable[[], Result]) -> Future[Result]:
+    outcome: Future[Result] = Future()
 
     def run() -> None:
         try:
-            done.put((work(),))
+            outcome.set_result(work())
         except Exception as error:
-            done.put(error)
+            outcome.set_exception(error)
 
     spawn(name, run)
-    try:
-        outcome = done.get(timeout=seconds)
-    except queue.Empty:
-        raise TimeoutError(f"no answer in {seconds:g} s") from None
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome[0]
+    return outcome
+
+
+def result_within(seconds: float, outcome: Future[Result]) -> Result:
+    if not wait([outcome], seconds).done:
+        raise TimeoutError(f"no answer in {seconds:g} s")
+    return outcome.result()
+
+
+def call_within(seconds: float, name: str, work: Callable[[], Result]) -> Result:
+    """Gives up on `work` after `seconds`, for calls that take no timeout of their own."""
+    return result_within(seconds, begin(name, work))
 
 
 class FaultLog:
@@ -57,7 +62,10 @@ class FaultLog:
 
 
 class Periodic:
-    """Repeats a job on a thread of its own, from `start()` until `stop()`."""
+    """Repeats a job on a thread of its own, from `start()` until `stop()`.
+
+    Unless `wait_first`, it runs at once, and then after pauses that double up to `seconds`.
+    """
 
     def __init__(
         self, doing: str, seconds: float, job: Callable[[], object], wait_first: bool = True
@@ -91,7 +99,7 @@ class Periodic:
             self._faults.report(self._doing, error)
 
     def _repeat(self) -> None:
-        if not self._wait_first:
+        pause_s = self._seconds if self._wait_first else 0
+        while not self._stopped.wait(pause_s):
             self.run_once()
-        while not self._stopped.wait(self._seconds):
-            self.run_once()
+            pause_s = min(self._seconds, 2 * pause_s or _FIRST_PAUSE_S)

@@ -1,13 +1,14 @@
-"""Connections to one server, as requests use them: pooled, and skipped while it is down."""
+"""Connections to one server: limited in number, taken in turn, and skipped while it is down."""
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from time import monotonic
-from typing import Any, Generic, NoReturn, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from ..errors import StoreError
-from .background import log
+from .background import FaultLog, begin, log, result_within
 
 PAUSE_S = 5.0
 
@@ -18,12 +19,75 @@ class Closeable(Protocol):
 
 Connection = TypeVar("Connection", bound=Closeable)
 Result = TypeVar("Result")
+Item = TypeVar("Item")
+
+
+class Busy(StoreError):
+    """No connection came free in time, which says nothing about the server."""
+
+
+class Turns(Generic[Item]):
+    """Hands items out in the order of asking. A semaphore lets a busy thread jump the queue."""
+
+    def __init__(self, items: Iterable[Item], refusal: str) -> None:
+        self.free, self._refusal = deque(items), refusal
+        self._waiting: deque[tuple[threading.Lock, list[Item]]] = deque()
+        self._serving = threading.Lock()
+
+    def take(self, wait_s: float) -> Item:
+        """The one that was last given back. Raises Busy."""
+        try:
+            return self.free.pop()
+        except IndexError:
+            given: list[Item] = []
+        served = threading.Lock()
+        served.acquire()
+        self._waiting.append((served, given))
+        try:
+            self._serve()
+            if served.acquire(timeout=wait_s):
+                return given.pop()
+            raise Busy(self._refusal)
+        finally:
+            with self._serving:
+                if (served, given) in self._waiting:
+                    self._waiting.remove((served, given))
+            if given:
+                self.give_back(given.pop())
+
+    def give_back(self, item: Item, last_choice: bool = False) -> None:
+        (self.free.appendleft if last_choice else self.free.append)(item)
+        if self._waiting:
+            self._serve()
+
+    def _serve(self) -> None:
+        with self._serving, contextlib.suppress(IndexError):
+            while self._waiting:
+                item = self.free.pop()
+                served, given = self._waiting.popleft()
+                given.append(item)
+                served.release()
+
+
+class _Place:
+    """The right to one connection, from before it is opened until it is closed."""
+
+    def __init__(self) -> None:
+        self.connection: Any = None
+        self.is_stale = self.was_used = False
+
+    def empty(self) -> None:
+        connection, self.connection, self.is_stale = self.connection, None, False
+        if connection is not None:
+            with contextlib.suppress(Exception):
+                connection.close()
 
 
 class Pool(Generic[Connection]):
     """Only `errors` are the server's. Any other exception is ours, and is no outage.
 
     `on_return` must succeed on a server that failed before anything else is asked of it.
+    `open_within_s` is for a `connect` that takes no timeout. It then goes on in the background.
     """
 
     def __init__(
@@ -34,13 +98,17 @@ class Pool(Generic[Connection]):
         on_return: Callable[[Connection], object],
         limit: int,
         timeout_s: float,
+        open_within_s: float | None = None,
+        if_busy: str = "",
     ) -> None:
         self.name = name
         self.down = False
-        self._connect, self._on_return, self._timeout_s = connect, on_return, timeout_s
+        self._connect, self._on_return = connect, on_return
+        self._timeout_s, self._open_within_s = timeout_s, open_within_s
         self._errors: tuple[type[Exception], ...] = (OSError, StoreError, *errors)
-        self._idle: list[Connection] = []
-        self._places = threading.BoundedSemaphore(limit)
+        self._places = [_Place() for _ in range(limit)]
+        self._turns = Turns(self._places, f"Every connection to {name} is busy.{if_busy}")
+        self._faults = FaultLog()
         self._retry_at = 0.0
         self._cause = ""
 
@@ -51,31 +119,65 @@ class Pool(Generic[Connection]):
         even_if_down: bool = False,
     ) -> Result:
         """Raises StoreError if the server fails, or failed a moment ago. May run it twice."""
-        started = monotonic()
         if self.down and not even_if_down:
-            if started < self._retry_at:
+            if monotonic() < self._retry_at:
                 raise StoreError(f"{self.name} is not answering: {self._cause}")
             self.recover()
-        idle = self._idle
         try:
-            connection, was_idle = idle.pop(), True
-        except IndexError:
-            connection, was_idle = self._open(), False
-        try:
-            result = operation(connection, argument)
-        except BaseException as error:
-            self._discard(connection)
-            if not isinstance(error, self._errors):
-                raise
-            if not was_idle or monotonic() - started >= self._timeout_s:
-                self._fail(error)
-            # Servers and firewalls close idle connections, so only a new one shows an outage.
+            return self.attempt(operation, argument)
+        except Busy as error:
+            self._faults.report("get a connection in time", error)
+            raise
+        except self._errors as error:
+            self._cause = " ".join(str(error).split()) or type(error).__name__
+            self._retry_at = monotonic() + PAUSE_S
+            was_down, self.down = self.down, True
+            if not was_down:
+                log.warning("%s failed, so requests go to the origin: %s", self.name, self._cause)
             self.close_connections()
-            return self.run(operation, argument, even_if_down)
-        idle.append(connection)
-        if idle is not self._idle:
-            self._close_all(idle)
-        return result
+            raise StoreError(f"{self.name} failed: {self._cause}") from error
+
+    def attempt(self, operation: Callable[[Connection, Any], Result], argument: Any) -> Result:
+        """As `run`, for a caller that judges outages itself. Raises the server's own errors."""
+        place = self._turns.take(self._timeout_s)
+        was_idle = place.connection is not None and not place.is_stale
+        if not was_idle:
+            self._open(place, self._open_within_s)
+        started = monotonic()
+        try:
+            return operation(place.connection, argument)
+        except Busy:
+            raise
+        except BaseException as error:
+            place.is_stale = True
+            is_prompt = monotonic() - started < self._timeout_s
+            if not (was_idle and is_prompt and isinstance(error, self._errors)):
+                raise
+        finally:
+            self._give_back(place)
+        # Servers and firewalls close idle connections, so only a new one shows an outage.
+        self.close_connections()
+        return self.attempt(operation, argument)
+
+    @contextlib.contextmanager
+    def lend(self, wait_s: float) -> Iterator[Connection]:
+        """For work that cannot be run twice, so an idle connection is tried out first."""
+        place = self._turns.take(wait_s)
+        try:
+            if place.connection is not None and not place.is_stale:
+                try:
+                    self._on_return(place.connection)
+                except self._errors:
+                    place.is_stale = True
+            if place.connection is None or place.is_stale:
+                place.empty()
+                place.connection = self._connect()
+            yield place.connection
+        except BaseException:
+            place.is_stale = True
+            raise
+        finally:
+            self._give_back(place)
 
     def recover(self) -> None:
         """Tries a server that failed now, and not after the pause. Raises StoreError."""
@@ -87,39 +189,45 @@ class Pool(Generic[Connection]):
 
     def close_connections(self) -> None:
         """One that is in use is closed when its operation ends."""
-        idle, self._idle = self._idle, []
-        self._close_all(idle)
+        self._close([place for place in self._places if place.connection is not None])
 
-    def _close_all(self, idle: list[Connection]) -> None:
-        with contextlib.suppress(IndexError):
-            while True:
-                self._discard(idle.pop())
+    def close_spares(self) -> None:
+        """Closes those that have not been used since the last call, but keeps one."""
+        held = [place for place in self._places if place.connection is not None]
+        held.sort(key=lambda place: not place.was_used)
+        self._close([place for place in held[1:] if not place.was_used])
+        for place in held:
+            place.was_used = False
 
-    def _open(self) -> Connection:
-        give_up_at = monotonic() + self._timeout_s
-        while not self._places.acquire(timeout=0.002):
-            with contextlib.suppress(IndexError):
-                return self._idle.pop()
-            if monotonic() > give_up_at:
-                self._fail(TimeoutError("every connection is busy"))
+    def _close(self, places: list[_Place]) -> None:
+        for place in places:
+            place.is_stale = True
+            with contextlib.suppress(ValueError, IndexError):  # It is in use, or was just taken.
+                self._turns.free.remove(place)
+                self._give_back(place)
+
+    def _open(self, place: _Place, within_s: float | None) -> None:
+        """If it raises, the place is given back, but only once `connect` has ended."""
+
+        def fill() -> None:
+            place.empty()
+            place.connection = self._connect()
+
+        opening = None
         try:
-            return self._connect()
-        except BaseException as error:
-            self._places.release()
-            if isinstance(error, self._errors):
-                self._fail(error)
+            if within_s is None:
+                fill()
+            else:
+                result_within(within_s, opening := begin("connect", fill))
+        except BaseException:
+            if opening is None:
+                self._give_back(place)
+            else:
+                opening.add_done_callback(lambda _: self._give_back(place))
             raise
 
-    def _discard(self, connection: Connection) -> None:
-        self._places.release()
-        with contextlib.suppress(Exception):
-            connection.close()
-
-    def _fail(self, error: BaseException) -> NoReturn:
-        self._cause = " ".join(str(error).split()) or type(error).__name__
-        self._retry_at = monotonic() + PAUSE_S
-        was_down, self.down = self.down, True
-        if not was_down:
-            log.warning("%s failed, so requests go to the origin: %s", self.name, self._cause)
-        self.close_connections()
-        raise StoreError(f"{self.name} failed: {self._cause}") from error
+    def _give_back(self, place: _Place) -> None:
+        if place.is_stale:
+            place.empty()
+        place.was_used = True
+        self._turns.give_back(place, place.connection is None)

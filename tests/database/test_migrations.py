@@ -155,12 +155,14 @@ def upgrade_on_cue(pipe, folder, database):
 
 def test_of_workers_that_start_together_one_upgrades_and_all_go_on(old, database, tmp_path):
     with contextlib.ExitStack() as stack:
-        workers = [stack.enter_context(Child(upgrade_on_cue, tmp_path, database)) for _ in range(6)]
+        workers = [
+            stack.enter_context(Child(upgrade_on_cue, tmp_path, database)) for _ in range(12)
+        ]
         assert {worker.receive() for worker in workers} == {"ready"}
         for worker in workers:
             worker.send()
 
-        assert sorted(worker.receive() for worker in workers) == [(6, 0)] * 5 + [(6, 1)]
+        assert sorted(worker.receive() for worker in workers) == [(6, 0)] * 11 + [(6, 1)]
 
 
 def test_a_long_upgrade_outlasts_the_requests_that_start_it(start, old, add_steps):
@@ -170,7 +172,7 @@ def test_a_long_upgrade_outlasts_the_requests_that_start_it(start, old, add_step
 
     for _ in range(12):
         with pytest.raises((TimeoutError, StoreError)):
-            database.connect_for_requests()
+            database.pool.attempt(database.ping, None)
     may_finish.set()
 
     wait_until(lambda: version(old) == migrations.latest_version())

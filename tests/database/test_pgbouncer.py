@@ -54,7 +54,7 @@ def test_workers_that_start_together_leave_no_lock_or_setting_in_the_pool(pooled
 
 def test_a_direct_connection_still_prepares_its_statements(postgresql):
     backend = backend_for(load_settings({"database": postgresql.new_database()}))
-    with closing(backend.connect(10, for_requests=True)) as connection:
+    with closing(backend.connect(10)) as connection:
         for number in range(10):
             connection.execute("SELECT %s", (number,))
 

@@ -57,7 +57,7 @@ def test_processes_that_start_together_create_the_schema_once(database, engine, 
 def test_a_read_waits_while_another_process_makes_the_file(tmp_path, monkeypatch):
     file = tmp_path / "cache.sqlite3"
     backend = sqlite.SQLite(file, follows_working_directory=False)
-    reader = backend.connect(30, for_requests=False)
+    reader = backend.connect(30)
     with contextlib.closing(reader), contextlib.ExitStack() as maker:
         maker.enter_context(locked(file))
         until_it_is_done = SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: maker.close())
