@@ -38,7 +38,7 @@ from .rules import sections, windows
 from .rules.clients import Scope
 from .settings import Settings
 from .sitemaps.guard import Guard
-from .sitemaps.holds import held_unlisting
+from .sitemaps.sweep import held_unlisting
 from .sitemaps.walker import Walker
 from .stores.bodies import Bodies
 from .stores.nodes import Nodes
@@ -231,6 +231,7 @@ class Runtime:
         atexit.unregister(self._close_at_exit)
         give_up_at = time.monotonic() + wait_s
         self.walker.stopping.set()
+        self.guard.listed_keys.close()
         self._tending.stop()
         self.database.thinning.stop()
         self._forwarding.stop()

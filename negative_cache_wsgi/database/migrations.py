@@ -85,6 +85,9 @@ def _to_schema_4(connection: Connection) -> None:
 def _to_schema_5(connection: Connection) -> None:
     """Adds the workers' agreed time, and the answers that may have been wrong."""
     run, zero = connection.exec_driver_sql, "BIGINT NOT NULL DEFAULT 0"
+    run(f"ALTER TABLE negative_cache_sites ADD COLUMN copy_token {zero}")
+    # Stops walks by the earlier release, which would list URLs without recalling the copies.
+    run("ALTER TABLE negative_cache_sites RENAME COLUMN lease_token TO walk_token")
     for name in ("confirmed_at", "unconfirmed", "maybe_wrong"):
         run(f"ALTER TABLE negative_cache_dead_pages ADD COLUMN {name} {zero}")
     run(

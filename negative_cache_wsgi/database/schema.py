@@ -48,7 +48,7 @@ sites = Table(
     _zero("walks"),
     _zero("failed_walks"),  # in a row
     _zero("walked_at"),
-    _zero("lease_token"),
+    _zero("walk_token"),  # of the walk that holds the lease
     _zero("lease_until"),  # by the database's clock; with no token, when the last lease ended
     _zero("refreshed_at"),  # when every file was last known to be as the listing has it
     _zero("takeovers"),  # walks in a row whose fingerprint was not that of the walk before
@@ -58,6 +58,7 @@ sites = Table(
     _zero("swept_in"),  # the last walk that unlisted what it missed
     _zero("held_urls"),
     _zero("held_since"),
+    _zero("copy_token"),  # see sitemaps/memory.py
 )
 
 sitemap_files = Table(

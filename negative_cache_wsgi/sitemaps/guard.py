@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import bindparam, exists, or_, select, union_all
+from sqlalchemy import ColumnElement, bindparam, exists, or_, select, true, union_all
 
 from ..database.access import Database, number
 from ..database.keys import path_key, short_key
@@ -15,9 +15,9 @@ from ..request.page import SERVICE_PARAMS, Page
 from ..request.routes import Routes, without_params
 from ..rules.decisions import GuardSays
 from ..settings import Settings
-from .fingerprint import index_fingerprint
 from .hosts import www_twin
-from .schedule import oldest_trusted
+from .memory import ListedKeys
+from .schedule import index_fingerprint, oldest_trusted
 
 _MAX_READINGS = 32
 _NO_MATCH, _PATH_MATCHES, _NOT_LOADED = range(3)
@@ -33,11 +33,11 @@ class Guard:
         self._any_target = settings.skip_targets == "any"
         site = number(database.site)
         on_path = exists(targets.c.id).where(targets.c.path_key == bindparam("path"))
+        self._is_loaded = sites.c.loaded == number(index_fingerprint(settings))
         is_current = exists().where(
-            sites.c.id == site,
-            sites.c.loaded == number(index_fingerprint(settings)),
-            sites.c.refreshed_at >= bindparam("oldest"),
+            sites.c.id == site, self._is_loaded, sites.c.refreshed_at >= bindparam("oldest")
         )
+        self.listed_keys = ListedKeys(database, self._is_open)
         guarded = on_path if self._any_target else on_path.where(is_listed)
         # The one indexed read that clears an ordinary URL, by giving no row.
         probe: Any = select(number(_PATH_MATCHES)).where(guarded)
@@ -76,7 +76,12 @@ class Guard:
 
     def _check(self, page: Page, host: str, resource: str) -> GuardSays:
         key = path_key(self._site, self._routes.without_ignored(resource))
+        if self.listed_keys.lack(key):
+            return "clear"
         found = self._probe(key)
+        # A verdict or a crawl adds a target at any time, and cannot wait for copies as a walk does.
+        if found == _NO_MATCH and not self._any_target:
+            self.listed_keys.note_read()
         if found != _PATH_MATCHES:
             return "clear" if found == _NO_MATCH else "error"
         named, listed_on_any_host, listed, is_target = self._details(key, host)
@@ -97,6 +102,10 @@ class Guard:
                 if (says := self._check(page, host, spelling)) != "clear":
                     return says
         return "clear"
+
+    def _is_open(self) -> ColumnElement[bool]:
+        is_recent = sites.c.refreshed_at >= oldest_trusted(self._settings, self._now())
+        return self._is_loaded & is_recent if self._settings.sitemaps else true()
 
     def _probe(self, key: int) -> int:
         settings = self._settings

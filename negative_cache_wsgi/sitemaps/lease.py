@@ -24,7 +24,7 @@ class LeaseLost(StoreError):
     pass
 
 
-class Lease:
+class WalkLease:
     def __init__(self, database: Database, now: Callable[[], int]) -> None:
         self.database, self.now = database, now
         self.walk = 0  # this walk's number
@@ -41,13 +41,13 @@ class Lease:
 
     def acquire(self, seen: Row[Any], **site_values: Any) -> bool:
         """False if another walk is under way, or has begun since `seen` was read."""
-        if seen.lease_token and is_held(-seen.idle_ms, LEASE_MS):
+        if seen.walk_token and is_held(-seen.idle_ms, LEASE_MS):
             return False
         self.walk = seen.walks + 1
         taking = update(sites).where(
             self._site, sites.c.walks == seen.walks, sites.c.lease_until == seen.lease_until
         )
-        values = {"walks": self.walk, "lease_token": self._token, **self._extended(site_values)}
+        values = {"walks": self.walk, "walk_token": self._token, **self._extended(site_values)}
         with self.database.write() as connection:
             taken = connection.execute(taking.values(values)).rowcount == 1
         if taken:
@@ -58,7 +58,7 @@ class Lease:
     def write(self, **site_values: Any) -> Iterator[Connection]:
         """A transaction that is refused if another walker has taken over."""
         with self.database.write() as connection:
-            held = update(sites).where(self._site, sites.c.lease_token == self._token)
+            held = update(sites).where(self._site, sites.c.walk_token == self._token)
             if not connection.execute(held.values(self._extended(site_values))).rowcount:
                 raise LeaseLost("The walk stalled, and another worker has taken it over.")
             yield connection
@@ -80,7 +80,7 @@ class Lease:
         self._renewing.stop()
         # If this fails, the lease runs out by itself.
         with contextlib.suppress(StoreError):
-            self.set(lease_token=0, lease_until=self.database.clock)
+            self.set(walk_token=0, lease_until=self.database.clock)
         self.advanced.set()
 
     def _extended(self, site_values: dict[str, Any]) -> dict[str, Any]:

@@ -23,7 +23,8 @@ from ..database.access import Database
 from ..database.keys import KEY_COLUMNS, TARGET_COLUMNS, short_key
 from ..database.schema import hosts, listings, sitemap_files, targets
 from .hosts import UNKNOWN_HOST, is_local
-from .lease import Lease
+from .lease import WalkLease
+from .memory import recall
 
 Item = TypeVar("Item")
 # A target's three keys, its URL, and the file that lists it.
@@ -88,7 +89,7 @@ def update_file(connection: Connection, file_id: int, values: dict[str, Any]) ->
 
 
 class Listing:
-    def __init__(self, lease: Lease, listeners: Listeners) -> None:
+    def __init__(self, lease: WalkLease, listeners: Listeners) -> None:
         self._lease, self._listeners = lease, listeners
         self._site, self._backend = lease.database.site, lease.database.backend
         self._rows: set[Listed] = set()
@@ -169,6 +170,7 @@ class Listing:
                 preserve_rowcount=True
             )
         ).rowcount
+        connection.execute(recall(self._site, select(_staged.c.url).where(_is_new).exists()))
         pairs = select(_staged_target, _staged.c.file_id, walk, walk.label("added_in"))
         pairing = self._backend.insert(listings).from_select(
             ["target_id", "file_id", "walk", "added_in"], pairs.select_from(_staged).where(true())

@@ -1,15 +1,31 @@
-"""When the next walk is due, and how long a listing may go without one. `site` is a site's row."""
+"""When a listing is out of date, by its age or its settings, and when the next walk is due."""
 
 from typing import Any
 
+from ..database.keys import text_key
 from ..settings import MINUTE_MS, Settings
-from .fingerprint import index_fingerprint
+from .locations import without_user
 
 PERIODS_UNTIL_STALE = 3
 # Workers that may end in a row without getting any further, before the next one waits.
 FALSE_STARTS = 3
 
 _FIRST_RETRY_MS = 2_000
+# Raise it when a release would index the same file differently: every file is then read again.
+_INDEX_RULES = 2
+
+
+def routes_fingerprint(settings: Settings) -> int:
+    """Changes when a listed URL would be indexed differently."""
+    if not any(route.ignore_params for route in settings.routes):
+        return _INDEX_RULES
+    routes = [(r.exact, r.prefix, r.contains, sorted(r.ignore_params)) for r in settings.routes]
+    return text_key(ascii(routes), _INDEX_RULES)
+
+
+def index_fingerprint(settings: Settings) -> int:
+    locations = sorted({without_user(location) for location in settings.sitemaps or ()})
+    return text_key(ascii(locations), routes_fingerprint(settings))
 
 
 def oldest_trusted(settings: Settings, now: int) -> int:
@@ -19,7 +35,9 @@ def oldest_trusted(settings: Settings, now: int) -> int:
     return now - PERIODS_UNTIL_STALE * period if period else 0
 
 
-class Schedule:
+class WalkSchedule:
+    """`site` is the site's row."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings, self._period = settings, settings.sitemap_refresh_ms
         self.fingerprint = index_fingerprint(settings)

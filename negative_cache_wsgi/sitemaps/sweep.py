@@ -6,6 +6,8 @@ Each statement is about one file or one slice of it, so that none grows with the
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timezone
 from typing import Any
 
 from sqlalchemy import (
@@ -21,19 +23,46 @@ from sqlalchemy import (
     update,
 )
 
-from ..database.schema import hosts, is_listed, listings, sitemap_files, targets
+from ..database.access import Database
+from ..database.schema import hosts, is_listed, listings, sitemap_files, sites, targets
 from ..settings import DAY_MS
-from .holds import HOLD_MS, Held, is_mass_unlisting
-from .lease import Lease
+from .lease import WalkLease
 from .listing import files_of, slices, update_file
 
+# A mass unlisting is more often a broken deploy than the truth, so it is held back.
+_HOLD_MS = DAY_MS
+_MIN_HELD_URLS = 20
 _KEEP_UNRENDERED_MS = 30 * DAY_MS
 # What stands for a file that nothing names any more: it is empty, and must be read if it returns.
 _AS_IF_EMPTY = {"digest": None, "keyed_for": 0, "pages": 0, "child_files": "[]"}
 
 
+@dataclass(frozen=True)
+class Held:
+    """URLs that the sitemaps have stopped listing, and that are still guarded."""
+
+    count: int
+    since: float  # seconds since 1970, as from `time.time()`
+
+    def __str__(self) -> str:
+        since = datetime.fromtimestamp(self.since, timezone.utc)
+        return (
+            f"The sitemaps have lost most of their URLs ({self.count:,}) since "
+            f"{since:%Y-%m-%d %H:%M} UTC. Those stay guarded until walks have agreed for a day. "
+            "If they are really gone, run `sitemaps sync --accept`."
+        )
+
+
+def held_unlisting(database: Database) -> Held | None:
+    """What the last walk held back. Raises StoreError if the database fails."""
+    query = select(sites.c.held_urls, sites.c.held_since).where(sites.c.id == database.site)
+    with database.read() as connection:
+        count, since_ms = connection.execute(query).one()
+    return Held(count, since_ms / 1000) if count else None
+
+
 class Sweep:
-    def __init__(self, lease: Lease, reached: Collection[int]) -> None:
+    def __init__(self, lease: WalkLease, reached: Collection[int]) -> None:
         """`reached` has the keys of the files that the walk came to."""
         self._lease, self._database = lease, lease.database
         self._among = lease.database.backend.among
@@ -69,7 +98,7 @@ class Sweep:
         return None
 
     def _unlist_what_was_held_for_a_day(self, losing: list[Any]) -> None:
-        is_agreed = listings.c.missed_at <= self._lease.now() - HOLD_MS
+        is_agreed = listings.c.missed_at <= self._lease.now() - _HOLD_MS
         if agreed := self._missing(losing, is_agreed):
             self._lease.set(swept_in=self._lease.walk)
             for file in agreed:
@@ -92,7 +121,8 @@ class Sweep:
             found = listings.c.walk >= file.read_in, listings.c.added_in <= swept_in
             stayed.update(self._read(_targets_in(file, *found).limit(lost)))
         is_empty = not any(file.pages for file in self._files)
-        is_mass = is_mass_unlisting(lost, lost + missed["moved"] + len(stayed))
+        kept = missed["moved"] + len(stayed)
+        is_mass = lost > kept and (not kept or lost >= _MIN_HELD_URLS)
         return lost + missed["withdrawn"] if is_empty or is_mass else 0
 
     def _hold(self, losing: list[Any], count: int) -> Held:

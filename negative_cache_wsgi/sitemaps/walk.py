@@ -16,12 +16,12 @@ from ..settings import HOUR_MS, Settings
 from ..support.redaction import printable, redact
 from . import locations
 from .contents import MAX_FILES, Contents
-from .fingerprint import routes_fingerprint
-from .holds import Held
-from .lease import Lease
+from .lease import WalkLease
 from .listing import Listing, files_of
 from .locations import Missing, Refused, Stored, location_key
 from .parse import parse
+from .schedule import routes_fingerprint
+from .sweep import Held
 
 if TYPE_CHECKING:
     from .fetch import Download, Fetcher
@@ -59,7 +59,7 @@ class Walk:
     def __init__(
         self,
         settings: Settings,
-        lease: Lease,
+        lease: WalkLease,
         listing: Listing,
         stopping: threading.Event,
         progress: Callable[[WalkReport], None],

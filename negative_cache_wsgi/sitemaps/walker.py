@@ -8,15 +8,18 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from sqlalchemy import update
+
 from ..database.access import Database
+from ..database.schema import sites
 from ..errors import SitemapError, StoreError
 from ..settings import Settings
 from ..support.background import call_within, log
-from .holds import Held
-from .lease import Lease, LeaseLost
+from .lease import LeaseLost, WalkLease
 from .listing import Listeners, Listing
-from .schedule import FALSE_STARTS, Schedule
-from .sweep import Sweep
+from .memory import OUTLAST_S, RECALLED, recall
+from .schedule import FALSE_STARTS, WalkSchedule
+from .sweep import Held, Sweep
 from .walk import Interrupted, Walk, WalkReport
 
 Progress = Callable[[WalkReport], None]
@@ -40,7 +43,7 @@ class Walker:
         """`on_held` is called by each walk that holds a mass unlisting back."""
         self._settings, self._database, self._now = settings, database, now
         self._listeners, self._on_held = Listeners(on_relisted, on_listed), on_held
-        self._schedule = Schedule(settings)
+        self._schedule = WalkSchedule(settings)
         self.stopping = threading.Event()
 
     def walk_now(self, progress: Progress | None = None, accept: bool = False) -> WalkReport:
@@ -50,7 +53,7 @@ class Walker:
         """
         if self._settings.sitemaps is None:
             return WalkReport()
-        lease = Lease(self._database, self._now)
+        lease = WalkLease(self._database, self._now)
         give_up_at = time.monotonic() + _WAIT_FOR_OTHER_WALK_S
         try:
             while not self._acquire(lease, lease.site(), resumes=False):
@@ -67,7 +70,7 @@ class Walker:
 
     def walk_if_due(self) -> None:
         """Carries on with a walk that another worker left unfinished."""
-        lease = Lease(self._database, self._now)
+        lease = WalkLease(self._database, self._now)
         seen = lease.site()
         resumes = self._schedule.is_unfinished(seen)
         if not (self._schedule.is_due(seen, self._now()) and self._acquire(lease, seen, resumes)):
@@ -85,11 +88,11 @@ class Walker:
             for warning in report.warnings[:_PROBLEMS_SHOWN]:
                 log.warning("%s", warning)
 
-    def _acquire(self, lease: Lease, seen: Any, resumes: bool) -> bool:
+    def _acquire(self, lease: WalkLease, seen: Any, resumes: bool) -> bool:
         return lease.acquire(seen, **self._schedule.beginning(seen, self._now(), resumes))
 
     @contextlib.contextmanager
-    def _handing_over_at_exit(self, lease: Lease, resumes: bool) -> Iterator[None]:
+    def _handing_over_at_exit(self, lease: WalkLease, resumes: bool) -> Iterator[None]:
         """A server may replace its workers faster than they can read a single file."""
         pid = os.getpid()
 
@@ -116,7 +119,7 @@ class Walker:
             if not self.stopping.is_set():
                 raise
 
-    def _walk(self, lease: Lease, progress: Progress, accept: bool) -> WalkReport:
+    def _walk(self, lease: WalkLease, progress: Progress, accept: bool) -> WalkReport:
         try:
             site = lease.site()
             walk = self._look(lease, progress, site.resume_from)
@@ -134,6 +137,10 @@ class Walker:
             report = walk.report
             if report.complete:
                 report.held = Sweep(lease, walk.reached).run(accept, not walk.last_read)
+            if lease.site().copy_token == RECALLED:
+                if self.stopping.wait(OUTLAST_S):
+                    raise Interrupted
+                lease.set(copy_token=0)
             failed_walks = site.failed_walks + 1 if walk.last_read or not report.complete else 0
             lease.set(walked_at=self._now(), failed_walks=failed_walks, resume_from=0)
         finally:
@@ -143,16 +150,23 @@ class Walker:
             self._on_held(report.held)
         return report
 
-    def _look(self, lease: Lease, progress: Progress, first_walk: int) -> Walk:
+    def _look(self, lease: WalkLease, progress: Progress, first_walk: int) -> Walk:
         listing, fingerprint = Listing(lease, self._listeners), self._schedule.fingerprint
         walk = Walk(self._settings, lease, listing, self.stopping, progress, first_walk)
         walk.run()
         if walk.report.complete:
             # Before the sweep, so that workers with other settings shut before their URLs go.
-            lease.set(loaded=fingerprint, refreshed_at=min(walk.last_read, default=self._now()))
+            _set_loaded(lease, fingerprint, refreshed_at=min(walk.last_read, default=self._now()))
         elif lease.site().loaded == fingerprint:
-            lease.set(loaded=0)
+            _set_loaded(lease, 0)
         return walk
+
+
+def _set_loaded(lease: WalkLease, fingerprint: int, **site_values: int) -> None:
+    with lease.write() as connection:
+        connection.execute(recall(lease.database.site, sites.c.loaded != fingerprint))
+        site = update(sites).where(sites.c.id == lease.database.site)
+        connection.execute(site.values(loaded=fingerprint, **site_values))
 
 
 def _describe(report: WalkReport) -> str:

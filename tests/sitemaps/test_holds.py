@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from negative_cache_wsgi import SitemapError
 from negative_cache_wsgi.cli import main
-from negative_cache_wsgi.sitemaps.holds import Held, held_unlisting
+from negative_cache_wsgi.sitemaps.sweep import Held, held_unlisting
 from negative_cache_wsgi.sitemaps.walker import Walker
 
 from ..support.faults import hits, warnings_about
