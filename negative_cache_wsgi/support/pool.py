@@ -11,6 +11,7 @@ from ..errors import StoreError
 from .background import FaultLog, begin, log, result_within
 
 PAUSE_S = 5.0
+_GRACE_S = 0.05
 
 
 class Closeable(Protocol):
@@ -31,7 +32,7 @@ class Turns(Generic[Item]):
 
     def __init__(self, items: Iterable[Item], refusal: str) -> None:
         self.free, self._refusal = deque(items), refusal
-        self._waiting: deque[tuple[threading.Lock, list[Item]]] = deque()
+        self.waiting: deque[tuple[threading.Lock, list[Item]]] = deque()
         self._serving = threading.Lock()
 
     def take(self, wait_s: float) -> Item:
@@ -42,7 +43,7 @@ class Turns(Generic[Item]):
             given: list[Item] = []
         served = threading.Lock()
         served.acquire()
-        self._waiting.append((served, given))
+        self.waiting.append((served, given))
         try:
             self._serve()
             if served.acquire(timeout=wait_s):
@@ -50,21 +51,21 @@ class Turns(Generic[Item]):
             raise Busy(self._refusal)
         finally:
             with self._serving:
-                if (served, given) in self._waiting:
-                    self._waiting.remove((served, given))
+                if (served, given) in self.waiting:
+                    self.waiting.remove((served, given))
             if given:
                 self.give_back(given.pop())
 
     def give_back(self, item: Item, last_choice: bool = False) -> None:
         (self.free.appendleft if last_choice else self.free.append)(item)
-        if self._waiting:
+        if self.waiting:
             self._serve()
 
     def _serve(self) -> None:
         with self._serving, contextlib.suppress(IndexError):
-            while self._waiting:
+            while self.waiting:
                 item = self.free.pop()
-                served, given = self._waiting.popleft()
+                served, given = self.waiting.popleft()
                 given.append(item)
                 served.release()
 
@@ -140,6 +141,8 @@ class Pool(Generic[Connection]):
     def attempt(self, operation: Callable[[Connection, Any], Result], argument: Any) -> Result:
         """As `run`, for a caller that judges outages itself. Raises the server's own errors."""
         place = self._turns.take(self._timeout_s)
+        if place.connection is None:
+            place = self._rather_open(place)
         was_idle = place.connection is not None and not place.is_stale
         if not was_idle:
             self._open(place, self._open_within_s)
@@ -163,6 +166,8 @@ class Pool(Generic[Connection]):
     def lend(self, wait_s: float) -> Iterator[Connection]:
         """For work that cannot be run twice, so an idle connection is tried out first."""
         place = self._turns.take(wait_s)
+        if place.connection is None:
+            place = self._rather_open(place)
         try:
             if place.connection is not None and not place.is_stale:
                 try:
@@ -205,6 +210,19 @@ class Pool(Generic[Connection]):
             with contextlib.suppress(ValueError, IndexError):  # It is in use, or was just taken.
                 self._turns.free.remove(place)
                 self._give_back(place)
+
+    def _rather_open(self, empty: _Place) -> _Place:
+        """The last place is for a queue or a long wait, not for two jobs that happen to meet."""
+        if self._turns.free or self._turns.waiting or len(self._places) == 1:
+            return empty
+        kept = None
+        try:
+            return self._turns.take(min(_GRACE_S, self._timeout_s))
+        except Busy:
+            return (kept := empty)
+        finally:
+            if not kept:
+                self._give_back(empty)
 
     def _open(self, place: _Place, within_s: float | None) -> None:
         """If it raises, the place is given back, but only once `connect` has ended."""

@@ -7,6 +7,7 @@ from io import BytesIO
 import pytest
 
 from negative_cache_wsgi import StoreError
+from negative_cache_wsgi.support import pool as pools
 from negative_cache_wsgi.support.pool import Busy, Pool, Turns
 
 from ..support.servers import wait_until
@@ -24,7 +25,7 @@ def test_a_thread_that_gives_back_and_asks_again_goes_last():
     with ThreadPoolExecutor(3) as threads:
         for waiting in (1, 2, 3):
             threads.submit(use, waiting)
-            wait_until(lambda waiting=waiting: len(turns._waiting) == waiting)
+            wait_until(lambda waiting=waiting: len(turns.waiting) == waiting)
         turns.give_back(item)
         use("again")
 
@@ -59,3 +60,15 @@ def test_an_opening_that_was_given_up_keeps_its_place_and_is_used_later():
 
     with pool.lend(30) as connection:
         assert opened == [connection]
+
+
+def test_two_jobs_that_meet_share_one_connection(monkeypatch):
+    monkeypatch.setattr(pools, "_GRACE_S", 30)
+    pool = Pool("server", BytesIO, (), lambda _: None, limit=2, timeout_s=30)
+
+    with ThreadPoolExecutor(1) as threads:
+        with pool.lend(30) as first:
+            second = threads.submit(pool.run, lambda connection, _: connection)
+            wait_until(lambda: pool._turns.waiting or second.done())
+
+        assert second.result() is first
