@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
-from typing import Any, cast
+from typing import Any
 
 import xxhash
 from sqlalchemy import (
@@ -29,14 +29,14 @@ from ..settings import Settings
 from ..support.background import Periodic
 from ..support.pool import Pool, Turns
 from . import migrations, schema
-from .backend import Backend, Session
-from .scrub import scrub_if_due
+from .backend import Backend
 
 PATIENCE_S = 15.0
 # Opening may create the schema, or shake hands over TLS.
 _TIMEOUTS_TO_OPEN = 3
 # A spare connection is closed after one to two such periods.
 _SPARE_FOR_S = 4.0
+Session = Any  # the backend's kind of connection
 
 
 def number(value: int) -> ColumnElement[int]:
@@ -170,7 +170,7 @@ class Database:
                 connection = self._engine.connect()
                 # Or SQLAlchemy would end the session when a forked child collects its garbage.
                 connection.detach()
-                session = cast(Session, connection.connection.dbapi_connection)
+                session: Session = connection.connection.dbapi_connection
                 unless_ready.callback(session.close)
                 session.core = connection
                 self._prepare(session)
@@ -191,9 +191,9 @@ class Database:
                 migrations.migrate(session, self.backend)
                 insert = self.backend.insert(schema.sites).values(id=self.site)
                 session.core.execute(insert.on_conflict_do_nothing())
-        with self._patient(session):
-            if self.backend.path:
-                scrub_if_due(session.core, self.clock)
+        if self.backend.path:
+            with self._patient(session):
+                migrations.scrub_if_due(session.core, self.clock)
 
     @contextmanager
     def _patient(self, session: Session) -> Iterator[None]:

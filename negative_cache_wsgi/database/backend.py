@@ -1,21 +1,23 @@
-"""What differs between databases, and which one the settings name.
-
-No error repeats the `database` setting, since it may hold a password.
-"""
+"""Which database the settings name. No error repeats the setting: it may hold a password."""
 
 import os
 import re
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, TypeAlias
 
-from sqlalchemy import URL, Connection, Table, make_url
+from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from ..errors import SettingsError
 from ..settings import Settings
 from ..settings.loading import settings_error
+
+if TYPE_CHECKING:
+    from .postgresql import PostgreSQL
+    from .sqlite import SQLite
+
+# What differs between databases. They have the same methods, which `SQLite` explains.
+Backend: TypeAlias = "SQLite | PostgreSQL"
 
 _NOT_A_PATH = re.compile(
     r"""
@@ -25,59 +27,6 @@ _NOT_A_PATH = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-
-
-Statement = tuple[str, Sequence[Any]]  # the driver's SQL, and its values
-
-
-class Session(Protocol):
-    """A driver's connection. Each statement commits by itself, unless a backend says BEGIN."""
-
-    patience_s: float  # how long a statement may wait
-    server: bytes  # changes whenever the data may have gone back in time, as at a restart
-    core: Connection  # the same connection, for SQLAlchemy
-
-    def close(self) -> None: ...
-
-
-class Backend(Protocol):
-    name: str  # for messages: it holds no password
-    engine_url: str
-    placeholder: str
-    path: Path | None
-    follows_working_directory: bool
-    clock: str
-    no_such_table: type[Exception]
-    max_connections: int
-
-    def connect(self, patience_s: float) -> Session: ...
-
-    def rows(self, session: Any, statement: Statement) -> list[Any]: ...
-
-    def change(self, session: Any, statements: Sequence[Statement]) -> bool:
-        """Says whether the last one changed a row."""
-
-    def lent(self, session: Any) -> AbstractContextManager[object]:
-        """Surrounds every use of `session.core`."""
-
-    def lock_for_writing(self, connection: Connection) -> None: ...
-
-    def lock_schema(self, connection: Connection) -> None: ...
-
-    def analyse(self, connection: Connection, *tables: Table) -> None:
-        """Call after tables have grown a lot."""
-
-    def use_indexes(self, connection: Connection) -> None:
-        """For the rest of the transaction, rows are looked up rather than tables scanned."""
-
-    def stage(self, connection: Connection, table: Table, rows: Sequence[Any]) -> None:
-        """Makes a temporary table that holds just these rows. Call once in a transaction."""
-
-    def among(self, column: Any, ids: Sequence[int]) -> Any:
-        """An IN for thousands of values."""
-
-    def insert(self, table: Table) -> Any:
-        """An INSERT that takes ON CONFLICT clauses."""
 
 
 def backend_for(settings: Settings) -> Backend:

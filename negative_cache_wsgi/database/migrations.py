@@ -4,14 +4,18 @@ To change a table, change it in `schema` and add a step here. A step spells out 
 `schema` moves on, and is never edited once it is released.
 """
 
+import time
 from collections.abc import Callable
+from typing import Any
 
-from sqlalchemy import Connection, inspect, select
+from sqlalchemy import ColumnElement, Connection, inspect, select
+from sqlalchemy.exc import DBAPIError
 
 from ..errors import StoreError
+from ..settings import HOUR_MS
 from ..support.background import log
 from . import schema
-from .backend import Backend, Session
+from .backend import Backend
 
 
 def _to_schema_2(connection: Connection) -> None:
@@ -101,6 +105,7 @@ STEPS: list[Callable[[Connection], None]] = [_to_schema_2, _to_schema_3, _to_sch
 
 # A step that is given up for being slow would be started again, and be as slow.
 _PATIENCE_S = 3600.0
+_READERS_WAIT_S = 5.0
 
 
 def latest_version() -> int:
@@ -125,7 +130,7 @@ def stored_version(connection: Connection, backend: Backend) -> int:
     return version
 
 
-def migrate(session: Session, backend: Backend) -> None:
+def migrate(session: Any, backend: Backend) -> None:
     """Creates or upgrades the tables in one transaction, which the caller commits."""
     connection = session.core
     if 0 < stored_version(connection, backend) < latest_version():
@@ -141,3 +146,35 @@ def migrate(session: Session, backend: Backend) -> None:
         for step in STEPS[version - 1 :]:
             step(connection)
         connection.execute(schema.versions.update().values(version=latest_version()))
+
+
+def scrub_if_due(connection: Connection, clock: ColumnElement[int]) -> None:
+    """Wipes what a step deleted from a SQLite file, which cannot be done in its transaction.
+
+    One worker does it. If that one fails or is killed, another tries an hour later.
+    """
+    versions = schema.versions
+    is_due = versions.c.scrub_at <= clock
+    claim = versions.update().where(is_due).values(scrub_at=clock + HOUR_MS)
+    try:
+        owed = connection.scalar(select(versions.c.version).where(is_due))
+        if owed and connection.execute(claim).rowcount and _scrub(connection):
+            connection.execute(versions.update().values(scrub_at=None))
+    except DBAPIError as error:
+        log.warning("Could not wipe deleted data from the database's file: %s", error.orig)
+
+
+def _scrub(connection: Connection) -> bool:
+    run = connection.exec_driver_sql
+    # The copy that VACUUM makes is as large as the file.
+    run("PRAGMA temp_store = FILE")
+    try:
+        run("VACUUM")
+    finally:
+        run("PRAGMA temp_store = MEMORY")
+    give_up_at = time.monotonic() + _READERS_WAIT_S
+    while run("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
+        if time.monotonic() > give_up_at:
+            return False
+        time.sleep(0.01)
+    return True

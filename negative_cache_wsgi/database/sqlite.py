@@ -1,20 +1,24 @@
-"""SQLite in WAL mode, shared by the workers of one host."""
+"""SQLite in WAL mode, shared by the workers of one host.
+
+A fork waits while any thread is inside SQLite: a child would wait for ever for an inherited mutex.
+"""
 
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, cast
+from weakref import WeakSet
 
 from sqlalchemy import Connection, Table
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.schema import CreateTable
 
 from ..settings.loading import settings_error
-from . import forks
 from .ownership import create_for_folders_owner
 
 # ON CONFLICT needs 3.24. A walk binds thousands of values at once; before 3.32, 999 may be bound.
@@ -26,6 +30,12 @@ _RESTART_LOG = "PRAGMA wal_checkpoint(RESTART)"
 # Any write empties every other connection's cache, and a small one stays in the CPU's.
 _SMALL_CACHE, _LARGE_CACHE = "cache_size = -600", "cache_size = -32000"
 _SETTINGS = ("synchronous = NORMAL", "temp_store = MEMORY", f"journal_size_limit = {_LOG_BYTES}")
+_FORK_WAIT_S = 2.0
+
+_sessions: WeakSet["_Session"] = WeakSet()
+_opening: dict[int, threading.Lock] = {}  # by process, since a lock would come through a fork
+_inside: set[object] = set()
+_forks: list[None] = []
 
 
 class _PatientCursor(sqlite3.Cursor):
@@ -36,13 +46,15 @@ class _PatientCursor(sqlite3.Cursor):
 
 
 class _Session(sqlite3.Connection):
-    patience_s: float
-    server: bytes
-    core: Connection
+    """Each statement commits by itself, unless a `lock_` method has begun a transaction."""
+
+    patience_s: float  # how long a statement may wait
+    server: bytes  # changes whenever the data may have gone back in time
+    core: Connection  # the same connection, for SQLAlchemy
 
     def __init__(self, file: Path) -> None:
         super().__init__(file, timeout=0, isolation_level=None, check_same_thread=False)
-        self.bare = sqlite3.Cursor(self).execute
+        self.bare, self.pid = sqlite3.Cursor(self).execute, os.getpid()
         self.cursors: list[sqlite3.Cursor] = []
 
     def cursor(self, factory: Any = _PatientCursor) -> Any:
@@ -66,11 +78,8 @@ class _Session(sqlite3.Connection):
             time.sleep(_POLL_S)
 
     def close(self) -> None:
-        try:
-            forks.enter(self)
+        with _forks_held_off(self):
             super().close()
-        finally:
-            forks.leave(self)
 
 
 class SQLite:
@@ -94,7 +103,12 @@ class SQLite:
 
     def connect(self, patience_s: float) -> _Session:
         create_for_folders_owner(self._file)
-        session = forks.open_afresh(lambda: _Session(self._file))
+        with _opening.setdefault(os.getpid(), threading.Lock()):
+            # While one stays open, SQLite believes that this process holds its parent's file locks.
+            for inherited in [each for each in _sessions if each.pid != os.getpid()]:
+                inherited.close()
+            with _forks_held_off(self):
+                _sessions.add(session := _Session(self._file))
         session.patience_s = patience_s
         try:
             session.server = str(self._file.stat().st_ino).encode()
@@ -106,36 +120,39 @@ class SQLite:
         return session
 
     def rows(self, session: _Session, statement: tuple[str, Sequence[Any]]) -> list[Any]:
+        # Every hit comes here, so the usual case is spelled out.
         try:
-            forks.enter(session)
-            rows: list[Any] = session.wait_while_locked(session.bare, *statement).fetchall()
-            return rows
+            _inside.add(session)
+            if not _forks:
+                return session.bare(*statement).fetchall()
+        except sqlite3.OperationalError:
+            pass
         finally:
-            forks.leave(session)
+            _inside.discard(session)
+        with _forks_held_off(session):
+            return list(session.wait_while_locked(session.bare, *statement))
 
     def change(self, session: _Session, statements: Sequence[tuple[str, Sequence[Any]]]) -> bool:
-        try:
-            forks.enter(session)
+        """Says whether the last one changed a row."""
+        with _forks_held_off(session):
             self._limit_log(session)
             done = [session.wait_while_locked(session.bare, *each).rowcount for each in statements]
             return any(done[-1:])
-        finally:
-            forks.leave(session)
 
     @contextmanager
     def lent(self, session: _Session) -> Iterator[None]:
-        try:
-            forks.enter(session)
+        """Surrounds every use of `session.core`."""
+        with _forks_held_off(session):
             session.cursor().execute(f"PRAGMA {_LARGE_CACHE}")
-            yield
+            try:
+                yield
+            finally:
+                with suppress(sqlite3.ProgrammingError):  # SQLAlchemy has closed it.
+                    # One that was not read to its end would show requests the file as it was.
+                    while session.cursors:
+                        session.cursors.pop().close()
+                    session.rollback()
             session.bare(f"PRAGMA {_SMALL_CACHE}")
-        finally:
-            with suppress(sqlite3.Error):
-                # One that was not read to its end would keep showing requests the file as it was.
-                while session.cursors:
-                    session.cursors.pop().close()
-                session.rollback()
-            forks.leave(session)
 
     def lock_for_writing(self, connection: Connection) -> None:
         self._limit_log(cast(_Session, connection.connection.dbapi_connection))
@@ -148,12 +165,13 @@ class SQLite:
         connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").all()
 
     def analyse(self, connection: Connection, *tables: Table) -> None:
-        """Without statistics, SQLite always takes the index."""
+        """For tables that have grown a lot. Without statistics, SQLite always takes the index."""
 
     def use_indexes(self, connection: Connection) -> None:
-        """It always does."""
+        """For the rest of a transaction, looks rows up rather than scan. SQLite always does."""
 
     def stage(self, connection: Connection, table: Table, rows: Sequence[Any]) -> None:
+        """Makes a temporary table that holds just these rows. Call once in a transaction."""
         connection.execute(CreateTable(table, if_not_exists=True))
         connection.execute(table.delete())
         # One statement: executemany would win back the GIL for each row, with the database locked.
@@ -164,9 +182,11 @@ class SQLite:
         )
 
     def among(self, column: Any, ids: Sequence[int]) -> Any:
+        """An IN for thousands of values."""
         return column.in_(ids)
 
     def insert(self, table: Table) -> Any:
+        """An INSERT that takes ON CONFLICT clauses."""
         return insert(table)
 
     def _limit_log(self, session: _Session) -> None:
@@ -191,3 +211,34 @@ class SQLite:
             return os.stat(self._log).st_size
         except FileNotFoundError:
             return 0
+
+
+@contextmanager
+def _forks_held_off(visitor: object) -> Iterator[None]:
+    try:
+        _inside.add(visitor)
+        while _forks:
+            _inside.discard(visitor)
+            time.sleep(_POLL_S)
+            _inside.add(visitor)
+        yield
+    finally:
+        _inside.discard(visitor)
+
+
+def _before_fork() -> None:
+    _forks.append(None)
+    give_up_at = time.monotonic() + _FORK_WAIT_S
+    while _inside and time.monotonic() < give_up_at:
+        time.sleep(_POLL_S)
+
+
+def _in_child() -> None:
+    _forks.clear()
+    # The fork has tired of waiting for these, and closing one would hang.
+    _sessions.difference_update(_inside)
+    _inside.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_forks.pop, after_in_child=_in_child)

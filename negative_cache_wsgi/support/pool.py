@@ -45,7 +45,7 @@ class Turns(Generic[Item]):
         served.acquire()
         self.waiting.append((served, given))
         try:
-            self._serve()
+            self.serve()
             if served.acquire(timeout=wait_s):
                 return given.pop()
             raise Busy(self._refusal)
@@ -56,12 +56,11 @@ class Turns(Generic[Item]):
             if given:
                 self.give_back(given.pop())
 
-    def give_back(self, item: Item, last_choice: bool = False) -> None:
-        (self.free.appendleft if last_choice else self.free.append)(item)
-        if self.waiting:
-            self._serve()
+    def give_back(self, item: Item) -> None:
+        self.free.append(item)
+        self.serve()
 
-    def _serve(self) -> None:
+    def serve(self) -> None:
         with self._serving, contextlib.suppress(IndexError):
             while self.waiting:
                 item = self.free.pop()
@@ -141,11 +140,10 @@ class Pool(Generic[Connection]):
     def attempt(self, operation: Callable[[Connection, Any], Result], argument: Any) -> Result:
         """As `run`, for a caller that judges outages itself. Raises the server's own errors."""
         place = self._turns.take(self._timeout_s)
-        if place.connection is None:
-            place = self._rather_open(place)
-        was_idle = place.connection is not None and not place.is_stale
-        if not was_idle:
-            self._open(place, self._open_within_s)
+        if place.connection is None or place.is_stale:
+            place = self._ready(place)
+        if not (was_idle := place.connection is not None):
+            self._open(place)
         started = monotonic()
         try:
             return operation(place.connection, argument)
@@ -165,18 +163,14 @@ class Pool(Generic[Connection]):
     @contextlib.contextmanager
     def lend(self, wait_s: float) -> Iterator[Connection]:
         """For work that cannot be run twice, so an idle connection is tried out first."""
-        place = self._turns.take(wait_s)
-        if place.connection is None:
-            place = self._rather_open(place)
+        place = self._ready(self._turns.take(wait_s))
         try:
-            if place.connection is not None and not place.is_stale:
-                try:
+            try:
+                if place.connection is not None:
                     self._on_return(place.connection)
-                except self._errors:
-                    place.is_stale = True
-            if place.connection is None or place.is_stale:
+            except self._errors:
                 place.empty()
-                place.connection = self._connect()
+            place.connection = place.connection or self._connect()
             yield place.connection
         except BaseException:
             place.is_stale = True
@@ -198,10 +192,8 @@ class Pool(Generic[Connection]):
 
     def close_spares(self) -> None:
         """Closes those that have not been used since the last call, but keeps one."""
-        held = [place for place in self._places if place.connection is not None]
-        held.sort(key=lambda place: not place.was_used)
-        self._close([place for place in held[1:] if not place.was_used])
-        for place in held:
+        self._close([place for place in list(self._turns.free)[:-1] if not place.was_used])
+        for place in self._places:
             place.was_used = False
 
     def _close(self, places: list[_Place]) -> None:
@@ -211,32 +203,35 @@ class Pool(Generic[Connection]):
                 self._turns.free.remove(place)
                 self._give_back(place)
 
-    def _rather_open(self, empty: _Place) -> _Place:
-        """The last place is for a queue or a long wait, not for two jobs that happen to meet."""
-        if self._turns.free or self._turns.waiting or len(self._places) == 1:
-            return empty
-        kept = None
-        try:
-            return self._turns.take(min(_GRACE_S, self._timeout_s))
-        except Busy:
-            return (kept := empty)
-        finally:
-            if not kept:
-                self._give_back(empty)
+    def _ready(self, place: _Place) -> _Place:
+        """A place that is not stale, in exchange for this one.
 
-    def _open(self, place: _Place, within_s: float | None) -> None:
+        The last is opened for a queue or a long wait, not for two jobs that happen to meet.
+        """
+        turns, chosen = self._turns, None
+        try:
+            if not (place.connection or turns.free or turns.waiting or len(self._places) == 1):
+                with contextlib.suppress(Busy):
+                    chosen = turns.take(min(_GRACE_S, self._timeout_s))
+            chosen = chosen or place
+        finally:
+            if chosen is not place:
+                self._give_back(place)
+        if chosen.is_stale:
+            chosen.empty()
+        return chosen
+
+    def _open(self, place: _Place) -> None:
         """If it raises, the place is given back, but only once `connect` has ended."""
 
         def fill() -> None:
-            place.empty()
             place.connection = self._connect()
 
         opening = None
         try:
-            if within_s is None:
-                fill()
-            else:
-                result_within(within_s, opening := begin("connect", fill))
+            if self._open_within_s is None:
+                return fill()
+            result_within(self._open_within_s, opening := begin("connect", fill))
         except BaseException:
             if opening is None:
                 self._give_back(place)
@@ -247,5 +242,10 @@ class Pool(Generic[Connection]):
     def _give_back(self, place: _Place) -> None:
         if place.is_stale:
             place.empty()
-        place.was_used = True
-        self._turns.give_back(place, place.connection is None)
+        place.was_used, turns = True, self._turns
+        if place.connection is None:
+            turns.free.appendleft(place)
+        else:
+            turns.free.append(place)
+        if turns.waiting:
+            turns.serve()

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from negative_cache_wsgi import StoreError
+from negative_cache_wsgi import StoreError, runtime
 from negative_cache_wsgi.database import access
 from negative_cache_wsgi.database import postgresql as backend
 
@@ -177,3 +177,24 @@ def test_a_restart_that_another_part_saw_first_refuses_the_entries(
     site.targets.due()
 
     assert hits(site, PATHS) == set()
+
+
+def test_an_idle_minute_costs_few_queries_besides_the_poll(make_site, url, monkeypatch):
+    site = make_site(database=url, sitemap_refresh_ms=3_600_000)
+    parts, round_trips, wait = site.cache.runtime, [], backend._Session.wait
+
+    def counted(session, steps, *arguments, **options):
+        if steps.__name__ != "_commit_gen" or session.info.transaction_status:
+            round_trips.append(steps.__name__)
+        return wait(session, steps, *arguments, **options)
+
+    monkeypatch.setattr(backend._Session, "wait", counted)
+    monkeypatch.setattr(runtime, "_RECONNECT_EVERY_S", 0)
+    parts.tend()
+    parts.nodes.epochs()
+    for _ in range(60 // runtime._WALK_POLL_S):
+        parts.walker.walk_if_due()
+    parts.counters.save()
+    parts.journal.flush()
+
+    assert 0 < len(round_trips) <= 10, round_trips

@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 
-from negative_cache_wsgi.database import forks
+from negative_cache_wsgi.database import sqlite
 
 from ..support.child import in_child
 from ..support.faults import hits, wait_for_hits
@@ -26,7 +26,7 @@ def fork_during_a_statement(_, folder, outlasts_the_wait):
     database = site.cache.runtime.database
     inside, forked = threading.Event(), threading.Event()
     if outlasts_the_wait:
-        forks._PATIENCE_S = 0.05
+        sqlite._FORK_WAIT_S = 0.05
     order = []
 
     def linger():

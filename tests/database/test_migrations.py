@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import inspect, text
@@ -150,7 +151,11 @@ def upgrade_on_cue(pipe, folder, database):
     site = Site(folder, sync=False, **database)
     pipe.send("ready")
     pipe.recv()
-    return len(list(site.targets.all())), len(ran)
+    with ThreadPoolExecutor(3) as threads:
+        found = [threads.submit(lambda: len(list(site.targets.all()))) for _ in range(2)]
+        site.request("/old-hat")
+        assert site.cache.runtime.database.query("SELECT 1")
+        return min(each.result() for each in found), len(ran)
 
 
 def test_of_workers_that_start_together_one_upgrades_and_all_go_on(old, database, tmp_path):

@@ -149,3 +149,15 @@ def test_building_the_cache_opens_no_socket_starts_no_thread_and_makes_no_file(w
 
     assert in_child(side_effects_of_building, settings) == []
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_result_that_was_left_unread_hides_no_later_write_from_requests(make_site):
+    site, other = make_site(), make_site()
+    database = site.cache.runtime.database
+    with database.read() as connection:
+        unread = connection.exec_driver_sql("SELECT name FROM sqlite_master")
+
+    other.targets.record(SHOP + "/hat", "indexable")
+
+    assert database.query("SELECT url FROM negative_cache_targets") == [(SHOP + "/hat",)]
+    del unread

@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import text
 
 from negative_cache_wsgi import SitemapError
-from negative_cache_wsgi.database import scrub
+from negative_cache_wsgi.database import migrations
 from negative_cache_wsgi.support.redaction import redact
 
 from ..database.tables import contents, engine_for, restore_schema_1
@@ -177,7 +177,7 @@ def test_the_upgrade_wipes_stored_secrets_from_sqlites_files(make_site, old_work
 
 
 def test_a_wipe_that_a_reader_held_up_is_done_later(make_site, old_worker, tmp_path, monkeypatch):
-    monkeypatch.setattr(scrub, "_READERS_WAIT_S", 0)
+    monkeypatch.setattr(migrations, "_READERS_WAIT_S", 0)
     reading = old_worker.execute("SELECT * FROM negative_cache_targets")
     make_site(sync=False).targets.due()
     reading.close()
