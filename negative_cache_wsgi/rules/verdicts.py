@@ -12,7 +12,7 @@ VERDICTS = (INDEXABLE, *REASONS, ERROR)
 LIVE_SAMPLE = 80
 _BULK_WINDOW_MS = 6 * HOUR_MS
 # Long enough that the last retry comes after a weekend.
-_DOUBT_MS = 2 * DAY_MS
+_SUSPECT_MS = 2 * DAY_MS
 
 
 class Standing(NamedTuple):
@@ -26,7 +26,7 @@ class Standing(NamedTuple):
     reopened: bool = False
 
     @property
-    def in_doubt(self) -> bool:
+    def is_suspect(self) -> bool:
         """A gone verdict that came in bulk has its strike taken back, until retries bear it out."""
         return self.reason == GONE and self.strikes == 0
 
@@ -50,7 +50,7 @@ def after_verdict(
         wait = min(schedule.error_ms << min(before.errors, 20), schedule.indexable_ms)
         return before._replace(due_at=now + wait, errors=before.errors + 1)
     gone = verdict == GONE
-    if gone and before.in_doubt and before.verdict_at is not None:
+    if gone and before.is_suspect and before.verdict_at is not None:
         return _after_retry(schedule, before.verdict_at, now)
     strikes = before.strikes if gone == (before.reason == GONE) else 0
     if not before.reopened:
@@ -63,13 +63,13 @@ def after_verdict(
 
 def _after_retry(schedule: Schedule, gone_at: int, now: int) -> Standing:
     """The verdict keeps its time, so that retries never look like another bulk."""
-    if now - gone_at < _DOUBT_MS:
+    if now - gone_at < _SUSPECT_MS:
         return Standing(now + retry_wait(schedule, now - gone_at), GONE, gone_at, strikes=0)
     return Standing(now + schedule.gone_ms, GONE, gone_at, strikes=1)
 
 
 def retry_wait(schedule: Schedule, gone_for: int) -> int:
-    """For a verdict in doubt: as long again as the page has been gone, and at least an hour."""
+    """For a suspect verdict: as long again as the page has been gone, and at least an hour."""
     return min(max(gone_for, HOUR_MS), schedule.gone_ms)
 
 

@@ -1,6 +1,7 @@
 """The URLs in one file: as they are written, and as rows of the listing."""
 
 import contextlib
+import re
 from typing import NamedTuple
 from urllib.parse import urljoin
 
@@ -15,6 +16,8 @@ from .locations import is_remote, resolve, without_user
 
 MAX_FILES = 100_000
 
+_BETWEEN_MARKUP = re.compile(r'[^<>"]+')
+
 # A URL's origin, host, and path and query.
 Parts = tuple[str, str, str]
 
@@ -24,7 +27,13 @@ class Batch(NamedTuple):
 
     pages: list[str]
     children: list[str]
-    strays: tuple[str, ...] = ()  # sitemaps that are named where only pages belong
+    strays: list[str]  # sitemaps that are named where only pages belong
+
+
+def excerpt(content: bytes) -> str:
+    """The start of a line or a tag, fit for a message: short, quoted, and without secrets."""
+    text = content[:2000].decode(errors="replace")
+    return f"'{_BETWEEN_MARKUP.sub(lambda found: redact(found[0]), text)[:80]}'"
 
 
 class Contents:

@@ -1,14 +1,14 @@
 """Get a sitemap's bytes, from a URL or a path, into a temporary file."""
 
+import io
 import logging
+import math
 import re
-import socket
 import stat
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from http.client import HTTPResponse
@@ -36,7 +36,8 @@ MAX_REDIRECTS = 10
 _SPOOL_BYTES = 1024 * 1024
 _URL_SCHEME = re.compile(r"([a-z][a-z0-9+.-]+):/", re.IGNORECASE)
 _FAULTS = {401: Refused, 403: Refused, 404: Missing, 410: Missing}
-_fetching = ContextVar("fetching", default=False)
+# During a download: when it must have ended, and how long it was given.
+_deadline: ContextVar[tuple[float, float] | None] = ContextVar("deadline", default=None)
 
 
 class Download(NamedTuple):
@@ -68,10 +69,9 @@ class Fetcher:
         self._timeouts = (connect_timeout, read_timeout)
         self._deadline = deadline
         self._max_bytes = max_bytes
-        self._adapter = _DeadlineAdapter()
         self._session = session = Session()
-        session.mount("http://", self._adapter)
-        session.mount("https://", self._adapter)
+        session.mount("http://", _Adapter())
+        session.mount("https://", _Adapter())
         session.max_redirects = MAX_REDIRECTS
         session.headers.update({"User-Agent": USER_AGENT, "Accept-Encoding": "gzip"})
         session.hooks["response"].append(_prepare_redirect)
@@ -123,12 +123,11 @@ class Fetcher:
     ) -> Download | None:
         validators = {"If-None-Match": etag, "If-Modified-Since": modified}
         headers = {name: value for name, value in validators.items() if value}
-        fetching = _fetching.set(True)
+        fetching = _deadline.set((time.monotonic() + self._deadline, self._deadline))
         try:
-            with (
-                self._adapter.deadline(self._deadline),
-                self._session.get(url, headers=headers, timeout=self._timeouts, stream=True) as got,
-            ):
+            with self._session.get(
+                url, headers=headers, timeout=self._timeouts, stream=True
+            ) as got:
                 if got.status_code == 304 and any(name in got.request.headers for name in headers):
                     return None
                 digest = self._save(self._body(got), file)
@@ -136,7 +135,7 @@ class Fetcher:
             # Not chained: the libraries' own messages quote the URL, with any password in it.
             raise SitemapError(_describe(error)) from None
         finally:
-            _fetching.reset(fetching)
+            _deadline.reset(fetching)
         if got.status_code == 200:
             return Download(file, digest, got.headers.get("ETag"), _settled_date(got), got.url)
         fault = _FAULTS.get(got.status_code, SitemapError)(f"answered {got.status_code}")
@@ -161,66 +160,48 @@ class Fetcher:
         return digest.hexdigest()
 
 
-class _FinalResponse(HTTPResponse):
+class _Hurried(io.RawIOBase):
+    """Ends at the deadline. A read timeout alone never stops a server that drips bytes."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> Any:
+        ends_at, seconds = _deadline.get() or (math.inf, 0)
+        if time.monotonic() > ends_at:
+            raise SitemapError(f"timed out: it took more than {seconds:g} s to fetch")
+        return self._stream.readinto1(buffer)
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()
+
+
+class _Response(HTTPResponse):
     def begin(self) -> None:
-        super().begin()
+        self.fp = io.BufferedReader(_Hurried(self.fp))
         # http.client would take "103 Early Hints" for the response.
-        while self.status < 200:
+        while self.headers is None or self.status < 200:
             self.headers = None  # type: ignore[assignment]
             super().begin()
         # On a reused connection, bytes sent after this response would be taken for the next file.
         self.will_close = True
 
 
-class _DeadlineAdapter(HTTPAdapter):
-    """Hangs up at a deadline. A read timeout alone never stops a server that drips bytes."""
-
-    _socket: socket.socket | None = None
-    _expires_at = 0.0
-
-    @contextmanager
-    def deadline(self, seconds: float) -> Iterator[None]:
-        self._expires_at = time.monotonic() + seconds
-        timer = threading.Timer(seconds, self._hang_up)
-        timer.daemon = True
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
-            # Hanging up can look like any fault, or like the end of the body.
-            if time.monotonic() >= self._expires_at:
-                raise SitemapError(f"timed out: it took more than {seconds:g} s to fetch")
-
+class _Adapter(HTTPAdapter):
     def get_connection_with_tls_context(self, *args: Any, **kwargs: Any) -> Any:
         pool: Any = super().get_connection_with_tls_context(*args, **kwargs)
-        watch = self._watch
-
-        class WatchedConnection(type(pool).ConnectionCls):  # type: ignore[misc]
-            response_class = _FinalResponse
-
-            def getresponse(self) -> Any:
-                watch(self.sock)
-                return super().getresponse()
-
-        pool.ConnectionCls = WatchedConnection
+        bases = (type(pool).ConnectionCls,)
+        pool.ConnectionCls = type("Connection", bases, {"response_class": _Response})
         return pool
-
-    def _watch(self, connected: socket.socket) -> None:
-        self._socket = connected
-        if time.monotonic() >= self._expires_at:
-            self._hang_up()
-
-    def _hang_up(self) -> None:
-        # TLS inside a TLS proxy is a wrapper that has no shutdown of its own.
-        if connected := getattr(self._socket, "socket", self._socket):
-            with suppress(OSError):
-                connected.shutdown(socket.SHUT_RDWR)
 
 
 def _is_not_about_a_sitemap(_: logging.LogRecord) -> bool:
     """urllib3 logs each URL with its query, and the headers that it cannot read."""
-    return not _fetching.get()
+    return _deadline.get() is None
 
 
 def _path_of(file_url: str) -> str:

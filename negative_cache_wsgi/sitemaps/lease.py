@@ -6,10 +6,10 @@ It is timed by the database's clock, since the clocks of a fleet's hosts may dif
 import contextlib
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection, Executable, Row, select, update
 
 from ..database.access import Database
 from ..database.schema import sites
@@ -61,7 +61,13 @@ class WalkLease:
             held = update(sites).where(self._site, sites.c.walk_token == self._token)
             if not connection.execute(held.values(self._extended(site_values))).rowcount:
                 raise LeaseLost("The walk stalled, and another worker has taken it over.")
+            self.database.backend.use_indexes(connection)
             yield connection
+
+    def read(self, query: Executable) -> Sequence[Any]:
+        with self.database.read() as connection:
+            self.database.backend.use_indexes(connection)
+            return connection.execute(query).all()
 
     def set(self, **site_values: Any) -> None:
         with self.write(**site_values):

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import (
     BigInteger,
@@ -21,12 +21,13 @@ from sqlalchemy import (
 
 from ..database.access import Database
 from ..database.keys import KEY_COLUMNS, TARGET_COLUMNS, short_key
-from ..database.schema import hosts, listings, sitemap_files, targets
+from ..database.schema import hosts, listings, sitemap_files, sites, targets
 from .hosts import UNKNOWN_HOST, is_local
 from .lease import WalkLease
-from .memory import recall
+from .memory import recalled_if
 
 Item = TypeVar("Item")
+Listener = Callable[[list[Item]], object]
 # A target's three keys, its URL, and the file that lists it.
 Listed = tuple[int, int, int, str, int]
 # A file's ID, the new values of its row, and the hosts of its URLs.
@@ -56,16 +57,6 @@ _staged_target = (
 _is_new = ~exists().where(listings.c.target_id == _staged_target)
 
 
-class Listeners(NamedTuple):
-    """Whom a walk tells what it finds. Neither is called inside a transaction."""
-
-    # Gets the IDs of targets that are listed again after having left.
-    on_relisted: Callable[[list[int]], object]
-    # Gets URLs that are not listed, just before they are. So a walk that dies has told of all that
-    # it listed, and the next may tell of some again.
-    on_listed: Callable[[list[str]], object] | None
-
-
 def slices(items: Sequence[Item], size: int | None = None) -> Iterator[Sequence[Item]]:
     """One transaction's worth at a time."""
     size = size or _TRANSACTION_ROWS
@@ -89,8 +80,10 @@ def update_file(connection: Connection, file_id: int, values: dict[str, Any]) ->
 
 
 class Listing:
-    def __init__(self, lease: WalkLease, listeners: Listeners) -> None:
-        self._lease, self._listeners = lease, listeners
+    def __init__(
+        self, lease: WalkLease, on_relisted: Listener[int], on_listed: Listener[str] | None
+    ) -> None:
+        self._lease, self._on_relisted, self._on_listed = lease, on_relisted, on_listed
         self._site, self._backend = lease.database.site, lease.database.backend
         self._rows: set[Listed] = set()
         self._characters = self._written = self._analysed_at = 0
@@ -121,13 +114,12 @@ class Listing:
     def flush(self) -> None:
         rows, self._rows, self._characters = sorted(self._rows, key=lambda row: row[0]), set(), 0
         finished, self._finished = self._finished, []
-        on_relisted, on_listed = self._listeners
         for some in slices(rows):
-            if on_listed and (new := self._not_listed(some)):
-                on_listed(new)
+            if self._on_listed and (new := self._not_listed(some)):
+                self._on_listed(new)
             with self._lease.write() as connection:
                 relisted = self._list(connection, some)
-            on_relisted(relisted)
+            self._on_relisted(relisted)
         self._written += len(rows)
         if self._written >= max(_TRANSACTION_ROWS, 2 * self._analysed_at):
             self._analysed_at = self._written
@@ -149,13 +141,11 @@ class Listing:
 
     def _not_listed(self, rows: Sequence[Listed]) -> list[str]:
         with self._lease.write() as connection:
-            self._backend.use_indexes(connection)
             self._backend.stage(connection, _staged, rows)
             return list(connection.scalars(select(_staged.c.url).where(_is_new).distinct()))
 
     def _list(self, connection: Connection, rows: Sequence[Listed]) -> list[int]:
         """Returns the targets that are listed again after having left."""
-        self._backend.use_indexes(connection)
         self._backend.stage(connection, _staged, rows)
         site, now, walk = (
             literal(n, BigInteger) for n in (self._site, self._lease.now(), self._lease.walk)
@@ -170,7 +160,8 @@ class Listing:
                 preserve_rowcount=True
             )
         ).rowcount
-        connection.execute(recall(self._site, select(_staged.c.url).where(_is_new).exists()))
+        token = recalled_if(select(_staged.c.url).where(_is_new).exists())
+        connection.execute(update(sites).where(sites.c.id == self._site).values(copy_token=token))
         pairs = select(_staged_target, _staged.c.file_id, walk, walk.label("added_in"))
         pairing = self._backend.insert(listings).from_select(
             ["target_id", "file_id", "walk", "added_in"], pairs.select_from(_staged).where(true())

@@ -16,7 +16,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Callable
 
-from sqlalchemy import ColumnElement, Text, Update, cast, func, select, update
+from sqlalchemy import ColumnElement, Text, and_, case, cast, func, select, update
 
 from ..database.access import Database
 from ..database.schema import is_listed, sites, targets
@@ -35,9 +35,9 @@ _PAGE_ROWS = 2_000
 _LAST_KEY = 2**63 - 1
 
 
-def recall(site: int, condition: ColumnElement[bool]) -> Update:
-    has_copies = sites.c.id == site, sites.c.copy_token > 0
-    return update(sites).where(*has_copies, condition).values(copy_token=RECALLED)
+def recalled_if(*conditions: ColumnElement[bool]) -> ColumnElement[int]:
+    """The new value for `copy_token`."""
+    return case((and_(sites.c.copy_token > 0, *conditions), RECALLED), else_=sites.c.copy_token)
 
 
 class ListedKeys:

@@ -8,10 +8,10 @@ from itertools import chain
 from typing import IO
 
 from ..errors import SitemapError
-from .contents import Batch
+from .contents import Batch, excerpt
+from .repairs import HTML_MARKUP
 from .unpack import MAX_BYTES, peek, read_chunks, unpacked
 from .xml_formats import parse_xml
-from .xml_stream import HTML_MARKUP, excerpt
 
 MAX_LINE_BYTES = 64 * 1024
 
@@ -69,7 +69,7 @@ def _parse_text(chunks: Iterator[bytes]) -> Iterator[Batch]:
     is_robots = has_children = has_absolute_url = False
     unread: bytes | None = None
     for lines in _lines(chunks):
-        batch = Batch([], [])
+        batch = Batch([], [], [])
         for line in lines:
             if url := _URL.fullmatch(line):
                 has_absolute_url = has_absolute_url or bool(url[1])

@@ -4,15 +4,13 @@ Each statement is about one file or one slice of it, so that none grows with the
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
-    Connection,
     Executable,
     Select,
     case,
@@ -111,9 +109,8 @@ class Sweep:
         """
         swept_in, missed = self._lease.site().swept_in, Counter[str]()
         for file in losing:
-            with self._reading() as connection:
-                for fate, count in connection.execute(_fates_of_missed(file, swept_in)):
-                    missed[fate] += count
+            for fate, count in self._lease.read(_fates_of_missed(file, swept_in)):
+                missed[fate] += count
         lost, stayed = missed["lost"], set[int]()
         for file in self._files:
             if missed["moved"] + len(stayed) >= lost:
@@ -129,7 +126,7 @@ class Sweep:
         since = now = self._lease.now()
         for file in losing:
             for some in slices(self._read(_missed_in(file, listings.c.missed_at.is_(None)))):
-                with self._writing() as connection:
+                with self._lease.write() as connection:
                     marking = update(listings).where(*self._listings_of(file, some))
                     connection.execute(marking.values(missed_at=now))
             (first,) = self._read(
@@ -141,7 +138,7 @@ class Sweep:
 
     def _unlist(self, file: Any, *conditions: ColumnElement[bool]) -> None:
         for some in slices(self._read(_missed_in(file, *conditions))):
-            with self._writing() as connection:
+            with self._lease.write() as connection:
                 connection.execute(delete(listings).where(*self._listings_of(file, some)))
                 leaving = update(targets).where(self._among(targets.c.id, some), ~is_listed)
                 connection.execute(leaving.values(left_at=self._lease.now()))
@@ -155,7 +152,7 @@ class Sweep:
             targets.c.site + 0 == self._database.site,
         )
         for some in slices(self._read(select(targets.c.id).where(*long_gone))):
-            with self._writing() as connection:
+            with self._lease.write() as connection:
                 these = self._among(targets.c.id, some)
                 connection.execute(delete(targets).where(these, *long_gone))
 
@@ -170,20 +167,7 @@ class Sweep:
         return listings.c.file_id == file.id, self._among(listings.c.target_id, target_ids)
 
     def _read(self, column: Select[Any]) -> Sequence[Any]:
-        with self._reading() as connection:
-            return connection.scalars(column).all()
-
-    @contextmanager
-    def _reading(self) -> Iterator[Connection]:
-        with self._database.read() as connection:
-            self._database.backend.use_indexes(connection)
-            yield connection
-
-    @contextmanager
-    def _writing(self) -> Iterator[Connection]:
-        with self._lease.write() as connection:
-            self._database.backend.use_indexes(connection)
-            yield connection
+        return [value for (value,) in self._lease.read(column)]
 
 
 def _targets_in(file: Any, *conditions: ColumnElement[bool]) -> Select[Any]:

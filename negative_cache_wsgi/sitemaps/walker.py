@@ -8,16 +8,14 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from sqlalchemy import update
-
 from ..database.access import Database
 from ..database.schema import sites
 from ..errors import SitemapError, StoreError
 from ..settings import Settings
 from ..support.background import call_within, log
 from .lease import LeaseLost, WalkLease
-from .listing import Listeners, Listing
-from .memory import OUTLAST_S, RECALLED, recall
+from .listing import Listener, Listing
+from .memory import OUTLAST_S, RECALLED, recalled_if
 from .schedule import FALSE_STARTS, WalkSchedule
 from .sweep import Held, Sweep
 from .walk import Interrupted, Walk, WalkReport
@@ -36,13 +34,16 @@ class Walker:
         settings: Settings,
         database: Database,
         now: Callable[[], int],
-        on_relisted: Callable[[list[int]], None],
+        on_relisted: Listener[int],
         on_held: Callable[[Held], object] = lambda _: None,
-        on_listed: Callable[[list[str]], object] | None = None,
+        on_listed: Listener[str] | None = None,
     ) -> None:
-        """`on_held` is called by each walk that holds a mass unlisting back."""
+        """`on_relisted` gets the IDs of targets that are listed again after having left, and
+        `on_held` each mass unlisting that is held back. `on_listed` gets URLs just before they are
+        newly listed, so a walk that dies has told of them all. None is called in a transaction.
+        """
         self._settings, self._database, self._now = settings, database, now
-        self._listeners, self._on_held = Listeners(on_relisted, on_listed), on_held
+        self._listeners, self._on_held = (on_relisted, on_listed), on_held
         self._schedule = WalkSchedule(settings)
         self.stopping = threading.Event()
 
@@ -81,12 +82,17 @@ class Walker:
                 "If workers are replaced that fast, run `sitemaps sync` on a timer.",
                 seen.false_starts,
             )
-        with self._handing_over_at_exit(lease, resumes), self._quiet_if_stopped():
-            report = self._walk(lease, lambda _: None, accept=False)
-            if report.problems:
-                log.warning("%s", _describe(report))
-            for warning in report.warnings[:_PROBLEMS_SHOWN]:
-                log.warning("%s", warning)
+        try:
+            with self._handing_over_at_exit(lease, resumes):
+                report = self._walk(lease, lambda _: None, accept=False)
+        except (Interrupted, LeaseLost):
+            if self.stopping.is_set():
+                return
+            raise
+        if report.problems:
+            log.warning("%s", _describe(report))
+        for warning in report.warnings[:_PROBLEMS_SHOWN]:
+            log.warning("%s", warning)
 
     def _acquire(self, lease: WalkLease, seen: Any, resumes: bool) -> bool:
         return lease.acquire(seen, **self._schedule.beginning(seen, self._now(), resumes))
@@ -110,14 +116,6 @@ class Walker:
             yield
         finally:
             atexit.unregister(hand_over)
-
-    @contextlib.contextmanager
-    def _quiet_if_stopped(self) -> Iterator[None]:
-        try:
-            yield
-        except (Interrupted, LeaseLost):
-            if not self.stopping.is_set():
-                raise
 
     def _walk(self, lease: WalkLease, progress: Progress, accept: bool) -> WalkReport:
         try:
@@ -151,22 +149,17 @@ class Walker:
         return report
 
     def _look(self, lease: WalkLease, progress: Progress, first_walk: int) -> Walk:
-        listing, fingerprint = Listing(lease, self._listeners), self._schedule.fingerprint
+        listing, fingerprint = Listing(lease, *self._listeners), self._schedule.fingerprint
         walk = Walk(self._settings, lease, listing, self.stopping, progress, first_walk)
         walk.run()
         if walk.report.complete:
             # Before the sweep, so that workers with other settings shut before their URLs go.
-            _set_loaded(lease, fingerprint, refreshed_at=min(walk.last_read, default=self._now()))
+            refreshed_at = min(walk.last_read, default=self._now())
+            token = recalled_if(sites.c.loaded != fingerprint)
+            lease.set(loaded=fingerprint, refreshed_at=refreshed_at, copy_token=token)
         elif lease.site().loaded == fingerprint:
-            _set_loaded(lease, 0)
+            lease.set(loaded=0, copy_token=recalled_if())
         return walk
-
-
-def _set_loaded(lease: WalkLease, fingerprint: int, **site_values: int) -> None:
-    with lease.write() as connection:
-        connection.execute(recall(lease.database.site, sites.c.loaded != fingerprint))
-        site = update(sites).where(sites.c.id == lease.database.site)
-        connection.execute(site.values(loaded=fingerprint, **site_values))
 
 
 def _describe(report: WalkReport) -> str:

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, and_, false, func, select, upd
 from ..database.schema import is_listed, targets
 from ..rules.verdicts import GONE, LIVE_SAMPLE, bulk_began_by, is_bulk, retry_wait
 from ..settings import MINUTE_MS, Schedule
+from ..support.background import log
 
 _CLOCK_SKEW_MS = 5 * MINUTE_MS
 
@@ -21,8 +22,7 @@ class RecentVerdicts:
     def __init__(self, connection: Connection, site: int, schedule: Schedule, now: int) -> None:
         self._connection, self._site, self._schedule, self._now = connection, site, schedule, now
 
-    def doubt_if_in_bulk(self) -> int:
-        """Returns how many verdicts it put in doubt."""
+    def suspect_if_in_bulk(self) -> None:
         live_at = [
             at
             for live in self._live(bulk_began_by([], self._now))
@@ -35,8 +35,13 @@ class RecentVerdicts:
         # A long outage has many, and this many settle the question.
         enough = live + LIVE_SAMPLE
         newly_gone = self._newly_gone(since)
-        gone = self._count(newly_gone, enough) + self._count(self._in_doubt(since), enough)
-        return self._doubt(newly_gone) if is_bulk(gone, live) else 0
+        gone = self._count(newly_gone, enough) + self._count(self._suspect(since), enough)
+        # The rest of a bulk becomes suspect one by one, so this is said at its start.
+        if is_bulk(gone, live) and self._take_strikes_back(newly_gone) > 1:
+            log.warning(
+                "Listed targets are coming back gone in bulk, so the origin may be at fault. "
+                "Each is rendered again within an hour."
+            )
 
     def _live(self, since: int) -> tuple[_Condition, _Condition]:
         reason, schedule = targets.c.reason, self._schedule
@@ -48,7 +53,7 @@ class RecentVerdicts:
     def _newly_gone(self, since: int) -> _Condition:
         return self._given(since, self._schedule.gone_ms) & _gone_with(strikes=1)
 
-    def _in_doubt(self, since: int) -> _Condition:
+    def _suspect(self, since: int) -> _Condition:
         shortest, longest = (retry_wait(self._schedule, age) for age in (0, self._now - since))
         return self._given(since, shortest, longest) & _gone_with(strikes=0)
 
@@ -66,12 +71,12 @@ class RecentVerdicts:
         counting = select(func.count()).select_from(_listed(verdicts).limit(limit).subquery())
         return self._connection.execute(counting).scalar_one()
 
-    def _doubt(self, verdicts: _Condition) -> int:
+    def _take_strikes_back(self, verdicts: _Condition) -> int:
         # Waiting for a row could deadlock, and whoever holds one is deciding on it anew.
         free = select(targets.c.id).where(verdicts).with_for_update(skip_locked=True)
-        doubting = update(targets).where(targets.c.id.in_(free.correlate(None)))
+        taking_back = update(targets).where(targets.c.id.in_(free.correlate(None)))
         due_at = targets.c.verdict_at + retry_wait(self._schedule, 0)
-        return self._connection.execute(doubting.values(strikes=0, due_at=due_at)).rowcount
+        return self._connection.execute(taking_back.values(strikes=0, due_at=due_at)).rowcount
 
 
 def _listed(verdicts: _Condition) -> Any:

@@ -15,8 +15,7 @@ from ..request.variables import Headers
 from ..rules.headers import ResponseHead
 from ..rules.verdicts import ERROR, GONE, INDEXABLE
 from ..support.background import log
-from .markup import Markup, read_markup
-from .robots import forbids_indexing
+from .markup import Markup, forbids_indexing, read_markup
 
 MAX_BODY_BYTES = 4 << 20
 MAX_HEADER_BYTES = 256 << 10

@@ -16,7 +16,6 @@ from ..request.routes import Routes
 from ..request.urls import split_url
 from ..rules.verdicts import ERROR, GONE, INDEXABLE, REASONS, Standing, after_verdict, check_verdict
 from ..settings import Schedule
-from ..support.background import log
 from .bulk import RecentVerdicts
 
 DEFAULT_LEASE_MS = 60_000
@@ -230,7 +229,8 @@ class Targets:
                 values = {**after._asdict(), "lease_token": 0, "lease_until": 0, "target": row.id}
                 connection.execute(_update_by_id, values)
                 if verdict == GONE and after.newly_gone:
-                    _doubt_if_in_bulk(connection, parts, now)
+                    recent = RecentVerdicts(connection, parts.database.site, parts.schedule, now)
+                    recent.suspect_if_in_bulk()
         if metric := _suppression_metric(before, verdict, now):
             parts.metrics.count(*metric)
         if verdict == INDEXABLE:
@@ -247,16 +247,6 @@ class Targets:
             adding = parts.database.backend.insert(targets).on_conflict_do_nothing()
             connection.execute(adding, {**key, "site": parts.database.site, "due_at": parts.now()})
         return row
-
-
-def _doubt_if_in_bulk(connection: Connection, parts: TargetParts, now: int) -> None:
-    recent = RecentVerdicts(connection, parts.database.site, parts.schedule, now)
-    # The rest of a bulk is doubted one by one, so this is said at its start.
-    if recent.doubt_if_in_bulk() > 1:
-        log.warning(
-            "Listed targets are coming back gone in bulk, so the origin may be at fault. "
-            "Each is rendered again within an hour."
-        )
 
 
 def _ms(name: str, seconds: float | None, default: float) -> int:

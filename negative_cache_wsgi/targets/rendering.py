@@ -6,25 +6,51 @@ import re
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import quote, urlsplit
 
 from ..metrics.catalog import ORIGIN_RENDER
+from ..metrics.recorder import Metrics
 from ..request.crawlers import GOOGLEBOT
+from ..request.origin import AskOrigin
+from ..request.page import Pages
 from ..request.urls import split_url, unescape_octets
 from ..request.variables import Headers, Variables
 from ..rules.headers import ResponseHead
 from ..rules.verdicts import ERROR, check_verdict
 from ..settings import Settings
 from ..settings.loading import settings_error
+from ..sitemaps.walker import Walker
 from ..support.background import Result, log
 from ..support.threads import Threads
-from .host import Host
 from .reading import MAX_BODY_BYTES, Unreadable, read_verdict, whole_content
+from .registry import Targets
 
 RENDER_KEY = "negative_cache.render"
 
 _AS_SENT = ("content-encoding", "content-length")
+
+
+class HostRuntime(Protocol):
+    pages: Pages
+    walker: Walker
+    ask_origin: AskOrigin
+    now: Callable[[], int]
+
+    def start(self, walk: bool) -> None: ...
+
+
+class Host(Protocol):
+    """What rendering and the worker use of the cache that they are given."""
+
+    settings: Settings
+    targets: Targets
+
+    @property
+    def metrics(self) -> Metrics: ...
+
+    @property
+    def runtime(self) -> HostRuntime: ...
 
 
 class Rendered(NamedTuple):

@@ -12,9 +12,8 @@ from ..errors import StoreError
 from ..rules.verdicts import ERROR, VERDICTS
 from ..support.background import FaultLog, log, spawn
 from ..support.threads import Threads
-from .host import Host
 from .registry import Claim
-from .rendering import check_can_render, verdict_on_this_thread
+from .rendering import Host, check_can_render, verdict_on_this_thread
 
 # Renders that timed out and still run: Python cannot end a thread.
 MAX_HUNG = 8

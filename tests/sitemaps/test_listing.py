@@ -55,7 +55,7 @@ def test_a_run_that_fails_keeps_the_guard_shut_until_it_is_written_again(
 
     def end_session(connection):
         monkeypatch.setattr(psycopg.Copy, "write_row", write_row)
-        pid = connection.connection.driver_connection.info.backend_pid
+        pid = connection.connection.dbapi_connection.info.backend_pid
         with psycopg.connect(postgresql.url("postgres")) as admin:
             admin.execute("SELECT pg_terminate_backend(%s)", (pid,))
 

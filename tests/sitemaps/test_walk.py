@@ -248,4 +248,4 @@ def test_an_error_page_is_a_missing_child_but_a_broken_sitemap_is_not(
     with pytest.raises(SitemapError, match=f"/two {fault}"):
         site.cache.sync_sitemaps()
 
-    assert (listed(site), is_open(site)) == ({"/a"}, opens)
+    assert (listed(site), is_open(site)) == ({"/a"} if opens else {"/a", "/b"}, opens)
