@@ -72,7 +72,7 @@ class Cache:
         engine, page = self.runtime.engine, self.runtime.pages.of_url(url)
         crawler = engine.identify(user_agent[:MAX_AGENT_LENGTH])
         alarms = [alarm.message for alarm in self.runtime.alarms()] if self.settings.enabled else []
-        return explain(engine.finder, page, crawler, user_agent, alarms)
+        return explain(engine, page, crawler, user_agent, alarms)
 
     def close(self, timeout: float = 3.0) -> None:
         """Waits a while for background work, flushes metrics and closes connections.

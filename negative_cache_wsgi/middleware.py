@@ -1,13 +1,11 @@
 """The cache as WSGI middleware."""
 
-import time
 from collections.abc import Callable, Iterable, Mapping
 from inspect import iscoroutinefunction
 from typing import Any
 
 from .cache import Cache
-from .engine.bursts import Wait
-from .engine.lookup import Lookup
+from .engine.lookup import Lookup, Wait
 from .engine.watching import Watch
 from .errors import SettingsError
 from .purge_method import PurgeMethod
@@ -50,7 +48,7 @@ class NegativeCache(Cache):
 
         outcome = runtime.engine.respond(found)
         while isinstance(outcome, Wait):
-            time.sleep(outcome.pause_s)
+            outcome.block()
             outcome = runtime.engine.respond(outcome.lookup, outcome)
         if outcome is None:
             return self.app(environ, start_response)

@@ -9,21 +9,23 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from math import floor
 
+from msgspec.structs import replace
+
 from .database.access import Database
 from .database.backend import Backend
 from .engine.alarms import Alarm, alarms_in
 from .engine.answering import Engine
-from .engine.asking import Asker
 from .engine.breaker import SharedBreaker
-from .engine.bursts import Bursts
 from .engine.doubts import Doubts
+from .engine.exists import Exists
+from .engine.leases import Bursts
 from .engine.lookup import Finder
-from .engine.probes import Probes
-from .engine.recheck import Rechecks
+from .engine.predicting import Predictor
+from .engine.rechecks import Asker, Probes, Rechecks
 from .engine.settling import Settler
 from .engine.storing import Storer
 from .errors import StoreError
-from .metrics.catalog import CACHE
+from .metrics.catalog import CACHE, route_labels
 from .metrics.counters import Counters
 from .metrics.dead_pages import DeadPages
 from .metrics.journal import Journal
@@ -34,17 +36,21 @@ from .metrics.sink import StatsdSink
 from .request.crawlers import Crawlers
 from .request.origin import AskOrigin
 from .request.page import Page, Pages
-from .rules import sections, windows
+from .rules import bans, windows
 from .rules.clients import Scope
+from .rules.entry import Ban
+from .rules.predictions import Evidence
 from .settings import Settings
 from .sitemaps.guard import Guard
 from .sitemaps.sweep import held_unlisting
 from .sitemaps.walker import Walker
 from .stores.bodies import Bodies
+from .stores.books import Books
+from .stores.histories import Histories
 from .stores.nodes import Nodes
+from .stores.outbox import Outbox
 from .stores.records import Records
 from .stores.servers import key_prefix, servers_for
-from .stores.unsent import UnsentDrops
 from .support.background import FaultLog, Periodic, call_within
 from .support.threads import StoreThreads
 from .targets.registry import TargetParts
@@ -54,6 +60,8 @@ from .targets.sightings import Sightings
 _EXIT_WAIT_S = 0.5
 _STORE_THREADS = 8
 _FLUSH_WAIT_S = 2.0
+# An idle process then makes one query a second, even where the database is its store.
+_POLL_EVERY_S = 2.5
 # Firewalls drop idle connections without a word.
 _RECONNECT_EVERY_S = 60
 _WALK_POLL_S = 30
@@ -83,13 +91,22 @@ class Runtime:
         self.journal = Journal([PageTallies(settings, self.dead_pages), self.sample])
         servers = servers_for(settings, database)
         self._fit = servers[0].fit
-        self.nodes = Nodes(servers, key_prefix(settings), database.request_timeout_s)
-        self._unsent = UnsentDrops(database)
-        self.records = Records(self.nodes, self._unsent, partial(windows.keep_record_s, settings))
+        self.nodes = Nodes(servers, key_prefix(settings), database.request_timeout_s, now())
+        self.outbox, self.histories = Outbox(database, self.nodes.all), Histories(database, now)
+        keep_s = partial(windows.keep_record_s, settings)
+        self.records = Records(self.nodes, self.outbox, self.histories, keep_s, now)
+        self.books = Books(settings, database, self.pages.of_url)
         self.bodies = Bodies(self.nodes.prefix, windows.keep_body_s(settings))
         reopener = Reopener(settings.reopen, database, metrics, now)
         self.sightings = Sightings(settings, routes, database, reopener, metrics, now)
-        self.walker = Walker(settings, database, now, reopener.relisted, on_held=self._count_hold)
+        self.walker = Walker(
+            settings,
+            database,
+            now,
+            reopener.relisted,
+            on_held=self._count_hold,
+            on_listed=self.books.listed if self.books.is_used else None,
+        )
         self.target_parts = TargetParts(
             settings.schedule, routes, database, metrics, now, self._drop_entries
         )
@@ -103,8 +120,9 @@ class Runtime:
         self._reconnected_at = time.monotonic()
         self._file: int | None = None
         self._tending = Periodic("tend connections", 0.5, self.tend)
-        self._forwarding = Periodic("forward missed drops", 0.5, self.forward_drops)
-        self._forwarding_now = threading.Lock()
+        self._saving = Periodic("save drops and histories", 0.5, self.save)
+        self._forwarding = Periodic("forward missed drops", _POLL_EVERY_S, self.forward_drops)
+        self._saving_now, self._forwarding_now = threading.Lock(), threading.Lock()
         poll_s = min(_WALK_POLL_S, settings.sitemap_refresh_ms / 1000)
         self._walking = Periodic(
             "walk the sitemaps", poll_s, self.walker.walk_if_due, wait_first=False
@@ -116,16 +134,23 @@ class Runtime:
         metrics, now = self.metrics, self.now
         entries, scope = (settings, pages.variants, records, self.bodies), Scope(settings)
         places = threading.BoundedSemaphore(settings.max_concurrent_captures)
-        doubts = Doubts(settings, pages, scope, records, metrics, self.journal, now)
+        doubts = Doubts(settings, pages, scope, records, self.books, metrics, self.journal, now)
+        predictor = Predictor(
+            settings, pages.variants, records, self.bodies, self.books, self.guard, now
+        )
+        labels = route_labels(settings.routes)
+        labels |= {replace(route, discover_targets=False): labels[route] for route in labels}
         settler = Settler(
             settings=settings,
             records=records,
             guard=self.guard,
-            storer=Storer(*entries, places, metrics, now),
-            breaker=SharedBreaker(self.nodes, metrics),
+            storer=Storer(*entries, places, predictor, metrics, now),
+            breaker=SharedBreaker(records, metrics),
             doubts=doubts,
             probes=self.probes,
             sightings=self.sightings,
+            books=self.books,
+            route_labels=labels,
             metrics=metrics,
             journal=self.journal,
             now=now,
@@ -137,8 +162,13 @@ class Runtime:
             finder=Finder(*entries, self.guard, scope, now),
             records=records,
             settler=settler,
-            rechecks=Rechecks(settings, pages, self.asker, records, settler, metrics, now),
+            rechecks=Rechecks(
+                settings, pages, self.asker, records, settler.settle_recheck, metrics, now
+            ),
             bursts=Bursts(settings, records),
+            exists=Exists(settings, metrics) if settings.exists or settings.exists_url else None,
+            predictor=predictor,
+            route_labels=labels,
             doubts=doubts,
             metrics=metrics,
             journal=self.journal,
@@ -163,6 +193,7 @@ class Runtime:
         if self.settings.enabled:
             self.journal.start()
         self._tending.start()
+        self._saving.start()
         self._forwarding.start()
         if walk and self.settings.sitemaps is not None and self.settings.sitemap_refresh_ms:
             self._walking.start()
@@ -172,30 +203,31 @@ class Runtime:
 
     def purge_pages(self, pages: Iterable[Page], insist: bool) -> bool:
         """Whether any had an entry. `insist` tries a store that has just failed."""
-        with self.retrying_drops():
+        pages = list(pages)
+        for page in {page.resource: page for page in pages}.values():
+            self.books.add(Evidence("live", page))
+        with self._finishing_later(insist):
             return self.records.purge(pages, insist)
 
     def invalidate(self, prefix: str | None, insist: bool) -> None:
-        if prefix is not None:
-            section = sections.section_of(prefix)
-            try:
-                self.nodes.amend(lambda epoch: sections.invalidated(epoch, section), insist)
-                return
-            except StoreError:
-                if insist:
-                    raise
-        with self.retrying_drops():
-            self.nodes.invalidate(insist)
+        ban = Ban(
+            "invalidation", self.now(), prefix="" if prefix is None else bans.prefix_of(prefix)
+        )
+        with self._finishing_later(insist):
+            self.records.ban(ban, self.nodes.all, insist)
 
     @contextlib.contextmanager
-    def retrying_drops(self) -> Iterator[None]:
-        """A drop that fails is sent again, even if this process never serves a request."""
+    def _finishing_later(self, insist: bool) -> Iterator[None]:
+        """What a drop leaves to do is done even if this process never serves a request."""
         try:
             yield
         except StoreError:
             self._tending.start()
-            self._forwarding.start()
             raise
+        finally:
+            self._saving.start()
+            if insist:
+                self.books.save_soon()
 
     def _drop_entries(self, url: str) -> None:
         with contextlib.suppress(StoreError):
@@ -213,19 +245,32 @@ class Runtime:
         if replaced or time.monotonic() - self._reconnected_at > _RECONNECT_EVERY_S:
             self._reconnected_at = time.monotonic()
             self._close_connections()
+            for node in self.nodes.all:
+                node.forget_bans()
 
     def fit_store(self) -> int | None:
         """Gives back what Redis can no longer spare. Returns the room that is left for us."""
         return self._fit and self.nodes.all[0].run(self._fit)
 
-    def forward_drops(self) -> None:
+    def save(self) -> None:
         """Apart from `tend`, since it waits for the database with patience."""
-        with self._forwarding_now:
-            self._save_owed()
-            for node in self.nodes.all:
-                if self.settings.enabled and not node.pool.down:
-                    with contextlib.suppress(StoreError):
-                        self.records.send_unsent(node)
+        with self._saving_now:
+            try:
+                self.outbox.save()
+            except StoreError as error:
+                self._faults.report("save the drops that the store has missed", error)
+        self.histories.save()
+
+    def forward_drops(self) -> None:
+        """Sends those that any process has left, and notices a node that has gone back in time."""
+        if not self.settings.enabled:
+            return
+        with self._forwarding_now, contextlib.suppress(StoreError):
+            for node in self.outbox.poll():
+                with contextlib.suppress(StoreError):
+                    for keys in () if node.pool.down else self.outbox.taking(node):
+                        self.records.resend(node, keys)
+        self.nodes.epochs()
 
     def close(self, wait_s: float) -> None:
         atexit.unregister(self._close_at_exit)
@@ -234,16 +279,19 @@ class Runtime:
         self.guard.listed_keys.close()
         self._tending.stop()
         self.database.thinning.stop()
+        self._saving.stop()
         self._forwarding.stop()
         self.rechecks.close(wait_s)
         self._walking.stop(give_up_at - time.monotonic())
         self.asker.threads.close()
         self.store_threads.close()
-        batches = self.engine.doubts.job, self.sightings.job
+        if self.engine.exists:
+            self.engine.exists.threads.close()
+        batches = self.engine.doubts.job, self.sightings.job, self.books.job
         for job in batches:
             job.stop()
         # Each may wait on a server that hangs.
-        last_steps = self.metrics.close, self._recover, self._save_owed, self.journal.close
+        last_steps = self.metrics.close, self._recover, self._saving.run_once, self.journal.close
         for finish in (*(job.run_once for job in batches), *last_steps):
             try:
                 call_within(_FLUSH_WAIT_S, "close", finish)
@@ -262,16 +310,11 @@ class Runtime:
             self.close(_EXIT_WAIT_S)
 
     def _recover(self) -> None:
-        for recover in (*(node.catch_up for node in self.nodes.all), self.database.recover):
+        for node in self.nodes.all:
             with contextlib.suppress(StoreError):
-                recover()
-
-    def _save_owed(self) -> None:
-        try:
-            for node in self.nodes.all:
-                self._unsent.save(node)
-        except StoreError as error:
-            self._faults.report("save the drops that the store has missed", error)
+                self.records.send_owed(node)
+        with contextlib.suppress(StoreError):
+            self.database.recover()
 
     def _close_connections(self) -> None:
         for node in self.nodes.all:

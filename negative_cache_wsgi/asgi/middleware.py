@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..cache import Cache
-from ..engine.answering import Answer, Engine
-from ..engine.bursts import Wait
-from ..engine.lookup import Lookup
+from ..engine.answering import Engine
+from ..engine.lookup import Lookup, Wait
 from ..engine.watching import Watch
 from ..errors import SettingsError
 from ..request.variables import CONTEXT
+from ..rules.headers import Answer
 from ..settings import Home
 from . import protocol
 from .capture import Capture, glancing
@@ -99,7 +99,10 @@ async def _respond(engine: Engine, lookup: Lookup, steps: Steps) -> Answer | Wat
     try:
         await steps.run(ask, lookup)
         while isinstance(outcome, Wait):
-            await asyncio.sleep(outcome.pause_s)
+            if outcome.call:
+                await asyncio.wait([asyncio.wrap_future(outcome.call)], timeout=outcome.pause_s)
+            else:
+                await asyncio.sleep(outcome.pause_s)
             await steps.run(ask, outcome.lookup, outcome)
     except asyncio.CancelledError:
         # The step under way may yet take a lease.

@@ -10,7 +10,7 @@ import msgspec
 from ..report.page_tables import present
 from ..report.pages import Cost, Pages, rank
 from ..report.text import as_text
-from ..rules.sections import section_of
+from ..rules.bans import prefix_of
 from .documents import duration
 from .loading import Source, pass_source
 from .output import json_option, print_json, refusing_bad_urls
@@ -36,7 +36,7 @@ def pages(
     if as_csv and as_json:
         raise click.ClickException("Give --csv or --json, not both.")
     with refusing_bad_urls():
-        path = section_of(prefix)
+        path = prefix_of(prefix)
     if "?" in path:
         raise click.ClickException("Queries are not stored. Give --prefix a path alone.")
     runtime = source.load_with_database().runtime

@@ -98,6 +98,17 @@ def _to_schema_5(connection: Connection) -> None:
         "CREATE TABLE negative_cache_clocks "
         f"(site BIGINT NOT NULL PRIMARY KEY, agreed {zero}, slowest {zero})"
     )
+    key = "BIGINT NOT NULL"
+    options = " WITHOUT ROWID" if connection.dialect.name == "sqlite" else ""
+    for table in (
+        f"serials (site {key}, node {key}, serial {zero}, PRIMARY KEY (site, node))",
+        f"histories (site {key}, page_key {key}, dead_since {zero}, dead_at {zero}, "
+        f"found_at {zero}, predicted {zero}, PRIMARY KEY (site, page_key)){options}",
+        f"marks (site {key}, key {key}, PRIMARY KEY (site, key)){options}",
+        f"runs (site {key}, key {key}, origin_key {key}, length {zero}, is_apps BOOLEAN NOT NULL "
+        "DEFAULT false, run TEXT NOT NULL, PRIMARY KEY (site, key, origin_key))",
+    ):
+        run(f"CREATE TABLE negative_cache_{table}")
 
 
 # The first takes schema 1 to schema 2, and so on.

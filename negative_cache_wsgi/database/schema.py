@@ -227,6 +227,43 @@ unsent_drops = Table(
     sqlite_with_rowid=False,
 )
 
+serials = Table(
+    "negative_cache_serials",
+    metadata,
+    Column("site", BigInteger, primary_key=True),
+    Column("node", BigInteger, primary_key=True),
+    _zero("serial"),  # the highest that its epoch has had
+)
+
+histories = Table(
+    "negative_cache_histories",
+    metadata,
+    Column("site", BigInteger, primary_key=True),
+    Column("page_key", BigInteger, primary_key=True),  # a hash of its record's key
+    *map(_zero, ("dead_since", "dead_at", "found_at", "predicted")),
+    sqlite_with_rowid=False,
+)
+
+# What predictions rest on. `rules.predictions` has the meaning of the keys.
+marks = Table(
+    "negative_cache_marks",
+    metadata,
+    Column("site", BigInteger, primary_key=True),
+    Column("key", BigInteger, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+runs = Table(
+    "negative_cache_runs",
+    metadata,
+    Column("site", BigInteger, primary_key=True),
+    Column("key", BigInteger, primary_key=True),
+    Column("origin_key", BigInteger, primary_key=True),
+    _zero("length"),
+    _flag("is_apps"),  # of `exists`, and not of a section
+    Column("run", Text, nullable=False),  # JSON
+)
+
 items = Table(
     "negative_cache_items",
     metadata,

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..rules import breaker, sight
-from ..rules.entry import Epoch, Sight
+from ..rules import blindness, breaker
+from ..rules.entry import Blindness, Epoch
 
 BREAKER_IS_OPEN = (
     "The breaker is open: pages that are listed, or were just alive, are giving 404 in bulk. "
@@ -18,13 +18,13 @@ class Alarm(NamedTuple):
     urgent: bool
 
 
-def blindness(route: str, known: Sight) -> str | None:
-    if sight.is_blind(known):
+def blindness_alarm(route: str, known: Blindness) -> str | None:
+    if blindness.is_blind(known):
         return (
             f"Re-checks get 404 for live pages under {route}, so stale requests go to the origin. "
             "The app needs something from the server that is not text in the request."
         )
-    if sight.is_head_blind(known):
+    if blindness.is_head_blind(known):
         return f"The origin gives HEAD a 404 for live pages under {route}, so re-checks use GET."
     return None
 
@@ -34,7 +34,7 @@ def alarms_in(epochs: Iterable[Epoch], now: int) -> list[Alarm]:
     for epoch in epochs:
         if breaker.is_open(epoch.breaker, now):
             alarms.add(Alarm("breaker", BREAKER_IS_OPEN, urgent=True))
-        for route, known in epoch.sights.items():
-            if message := blindness(route, known):
+        for route, known in epoch.blindness.items():
+            if message := blindness_alarm(route, known):
                 alarms.add(Alarm("re-checks", message, urgent=False))
     return sorted(alarms)

@@ -4,34 +4,35 @@ import contextlib
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..errors import StoreError
-from ..metrics.catalog import BOT_MISS, CACHE, FRESH_ANSWER, ORIGIN_MISS
+from ..metrics.catalog import AUDITS, BOT_MISS, CACHE, FRESH_ANSWER, ORIGIN_MISS, PREDICTED_ANSWER
 from ..metrics.journal import Journal, Seen
 from ..metrics.recorder import Metrics
 from ..request.crawlers import MAX_AGENT_LENGTH, Crawler
 from ..request.page import Page
-from ..request.variables import AGENT, METHOD, Headers, Variables, is_anonymous
+from ..request.variables import AGENT, METHOD, Variables, is_anonymous
 from ..rules.clients import is_crawl
-from ..rules.decisions import FRESH, MISS, READ_FAILED
+from ..rules.decisions import AUDITED_AFTER_MS, FRESH, MISS, PREDICTED, READ_FAILED
 from ..rules.entry import Entry
-from ..rules.headers import hit_headers
+from ..rules.headers import Answer, hit_headers
 from ..rules.windows import windows
-from ..settings import Settings
+from ..settings import Route, Settings
 from ..stores.records import Records
 from ..support.background import FaultLog
-from .bursts import Bursts, Release, Wait
 from .doubts import Doubts, Glance
-from .lookup import Finder, Lookup
-from .recheck import Rechecks
+from .exists import Exists
+from .leases import Bursts, Release
+from .lookup import Finder, Lookup, Wait
+from .predicting import Predictor
+from .rechecks import Rechecks
 from .settling import Settler
 from .watching import Watch
 
-Answer = tuple[str, Headers, bytes]
-
 
 class Engine(Struct):
-    """Neither of its methods raises. None means that the request is simply passed on."""
+    """Neither `admit` nor `respond` raises. None means that the request is simply passed on."""
 
     settings: Settings
     identify: Callable[[str], Crawler | None]
@@ -42,7 +43,10 @@ class Engine(Struct):
     rechecks: Rechecks
     bursts: Bursts
     doubts: Doubts
+    exists: Exists | None
+    predictor: Predictor
     metrics: Metrics
+    route_labels: dict[Route, str]
     journal: Journal
     now: Callable[[], int]
     faults: FaultLog
@@ -63,21 +67,42 @@ class Engine(Struct):
     def respond(self, lookup: Lookup, waited: Wait | None = None) -> Answer | Watch | Wait | None:
         """The stored response, a watch for the origin's, or a pause. It waits for the store."""
         try:
-            if waited:
-                lookup = Lookup(lookup.request, lookup.method, lookup.page, lookup.crawler)
-            self.finder.look_up(lookup)
+            if waited is None:
+                self.finder.look_up(lookup)
+                if lookup.entry and lookup.now >= lookup.entry.checked_at:
+                    self.metrics.gap(lookup.now - lookup.entry.checked_at)
+                if self.exists and (pause := self.exists.ask(lookup)):
+                    return pause
+            elif self.exists and waited.call:
+                self.exists.hear(lookup, waited.call)
+                waited = None
+            else:
+                asked = lookup.request, lookup.method, lookup.page, lookup.crawler
+                self.finder.look_up(lookup := Lookup(*asked, exists=lookup.exists))
             entry = lookup.entry
-            if entry and not waited and lookup.now >= entry.checked_at:
-                self.metrics.gap(lookup.now - entry.checked_at)
             if entry and lookup.decision.answers and (answer := self._answer(lookup, entry)):
                 if waited:
                     self.metrics.tally((CACHE, "waited"))
                 return answer
-            turn = waited.again(lookup) if waited else self.bursts.join(lookup)
+            if lookup.page.route.answer_unseen and not waited:
+                self.predictor.predict(self.settings, lookup)
+                if lookup.decision is PREDICTED:
+                    return self._predicted(lookup)
+            turn = self.bursts.again(waited, lookup) if waited else self.bursts.join(lookup)
             return turn if isinstance(turn, Wait) else self._proxy(lookup, turn)
         except Exception as error:
             self.faults.report("look a request up", error)
             return None
+
+    def foresee(self, lookup: Lookup, pick: Callable[..., Entry | None]) -> None:
+        """Fills a lookup in as `respond` would, but draws no audit and changes no record."""
+        settings = replace(self.settings, audit_share=0)
+        replace(self.finder, settings=settings).look_up(lookup, pick)
+        if self.exists and (pause := self.exists.ask(lookup)) and pause.call:
+            pause.block()
+            self.exists.hear(lookup, pause.call)
+        if lookup.page.route.answer_unseen:
+            self.predictor.predict(settings, lookup, counts=False)
 
     def _answer(self, lookup: Lookup, entry: Entry) -> Answer | None:
         decision, age = lookup.decision, lookup.now - entry.checked_at
@@ -90,12 +115,23 @@ class Engine(Struct):
             lookup.decision = MISS
             return None
         self.metrics.tally((series, lookup.crawler.name))
+        if age > AUDITED_AFTER_MS and decision is FRESH:
+            self.metrics.tally((AUDITS, "entry", "answered", self.route_labels[lookup.page.route]))
         self.journal.add(
             Seen(lookup.page, lookup.crawler, lookup.method, entry.status, lookup.now, decision)
         )
         body, fresh = lookup.body, windows(self.settings, entry)[0]
         headers = hit_headers(entry, len(body), lookup.gzipped, age, fresh)
         return entry.status_line, headers, body if lookup.method == "GET" else b""
+
+    def _predicted(self, lookup: Lookup) -> Answer:
+        page, crawler = lookup.page, lookup.crawler
+        status_line, headers, body = self.predictor.response(lookup)
+        self.metrics.tally((PREDICTED_ANSWER, crawler.name))
+        self.metrics.tally((AUDITS, "prediction", "answered", self.route_labels[page.route]))
+        status = int(status_line[:3])
+        self.journal.add(Seen(page, crawler, lookup.method, status, lookup.now, PREDICTED))
+        return status_line, headers, body if lookup.method == "GET" else b""
 
     def _proxy(self, lookup: Lookup, release: Release | None) -> Watch:
         tally, decision = self.metrics.tally, lookup.decision
@@ -108,7 +144,7 @@ class Engine(Struct):
         # The pool has logged a failure, and a write without a generation is refused.
         with contextlib.suppress(StoreError):
             if decision.drops:
-                self.records.drop(lookup.page)
+                self.records.purge([lookup.page])
             elif lookup.reading is not None and lookup.method == "GET":
                 self.records.reserve(lookup.reading)
         lookup.now = self.now()

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from functools import partial
 
@@ -14,12 +14,15 @@ from ..request.page import Page, Pages, decoded_path
 from ..request.urls import octets_to_text
 from ..request.variables import METHOD, Variables
 from ..rules import history
-from ..rules.clients import Scope, is_sighting, is_write
+from ..rules.clients import Scope, is_write, shows_page
+from ..rules.predictions import Evidence
 from ..settings import Settings
+from ..stores.books import Books
+from ..stores.nodes import Node
 from ..stores.records import Records
 from ..support.background import FaultLog, Periodic
 
-MAX_WAITING = 2_000
+MAX_WAITING, MAX_UNREAD = 2_000, 8_000
 _EVERY_S = 0.2
 
 # To be called with the status line of the origin's response. It never raises.
@@ -33,16 +36,17 @@ class Doubts:
         pages: Pages,
         scope: Scope,
         records: Records,
+        books: Books,
         metrics: Metrics,
         journal: Journal,
         now: Callable[[], int],
     ) -> None:
         self._settings, self._pages, self._scope = settings, pages, scope
         self._records, self._metrics, self._now = records, metrics, now
-        self._journal = journal
+        self._journal, self._books = journal, books
         self._waiting: deque[Variables] = deque()
-        # By URL, with whether it was written to. A page stays here while its node is down.
-        self._unread: dict[str, tuple[Page, bool]] = {}
+        # By node and URL, with whether it was written to. They stay here while their node is down.
+        self._unread: dict[Node, dict[str, tuple[Page, bool]]] = defaultdict(dict)
         self._draining = threading.Lock()
         self._faults = FaultLog()
         self.job = Periodic("look into doubts", _EVERY_S, self.drain)
@@ -50,7 +54,7 @@ class Doubts:
     def glance_at(self, request: Variables, method: str) -> Glance | None:
         """For a request that is no crawl. Its page is worked out later, from a copy."""
         settings = self._settings
-        if not (settings.enabled and is_sighting(method)):
+        if not (settings.enabled and shows_page(method)):
             return None
         path = octets_to_text(decoded_path(request))
         if settings.page_url or self._pages.routes.match(path).negative_cache:
@@ -66,6 +70,7 @@ class Doubts:
             self.job.start()
         else:
             self._metrics.tally((CACHE, "doubt-shed"))
+            self._books.end_sections()
 
     def drain(self) -> None:
         with self._draining:
@@ -74,23 +79,28 @@ class Doubts:
                     self._note(self._waiting.popleft())
                 except Exception as error:  # A page_url callable is the app's code.
                     self._faults.report("look into a doubt", error)
-            for page, record in self._records.read_many(
-                [page for page, _ in self._unread.values()]
-            ):
-                by_write = self._unread.pop(page.url)[1]
-                doubt = partial(history.doubted, self._settings, by_write=by_write, now=self._now())
-                with contextlib.suppress(StoreError):  # It is then dropped when the node is back.
-                    raised = record and doubt(record) and self._records.supersede(page, doubt)
-                    if raised and record and record.entries:
-                        self._metrics.count(CACHE, "doubt-raised")
+            for node, unread in self._unread.items():
+                with contextlib.suppress(StoreError):
+                    self._raise_doubts(node, unread)
+                if len(unread) > MAX_UNREAD:
+                    # Too many to remember, so all entries of that node are refused when it is back.
+                    node.owe(node.epoch_key)
+                    unread.clear()
+
+    def _raise_doubts(self, node: Node, unread: dict[str, tuple[Page, bool]]) -> None:
+        for page, record in self._records.read_many(node, [page for page, _ in unread.values()]):
+            by_write = unread.pop(page.url)[1]
+            doubt = partial(history.doubted, self._settings, by_write=by_write, now=self._now())
+            raised = record and doubt(record) and self._records.supersede(page, doubt)
+            if raised and record and record.entries:
+                self._metrics.count(CACHE, "doubt-raised")
 
     def _note(self, request: Variables) -> None:
         page = self._pages.of_request(request)
         if page is None or self._scope.bypass(page):
             return
         self._journal.add(Seen(page, None, request[METHOD], 200, self._now()))
-        _, by_write = self._unread.get(page.url, (page, False))
-        if len(self._unread) < 4 * MAX_WAITING:
-            self._unread[page.url] = page, by_write or is_write(request[METHOD])
-        else:
-            self._metrics.tally((CACHE, "doubt-shed"))
+        self._books.add(Evidence("visited", page))
+        unread = self._unread[self._records.place(page)[0]]
+        _, by_write = unread.get(page.url, (page, False))
+        unread[page.url] = page, by_write or is_write(request[METHOD])

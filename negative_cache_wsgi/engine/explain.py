@@ -14,7 +14,8 @@ from ..rules import decisions
 from ..rules.clients import entry_for, is_crawl
 from ..rules.entry import Entry
 from ..rules.windows import windows
-from .lookup import Finder, Lookup
+from .answering import Engine
+from .lookup import Lookup
 
 
 class Explanation(TypedDict):
@@ -32,16 +33,16 @@ class Explanation(TypedDict):
 
 
 def explain(
-    finder: Finder, page: Page, crawler: Crawler | None, agent: str, alarms: list[str]
+    engine: Engine, page: Page, crawler: Crawler | None, agent: str, alarms: list[str]
 ) -> Explanation:
     """Counts nothing and changes no entry."""
     decision = decisions.NO_ROUTE_MATCHES if page.route is NO_ROUTE else decisions.NOT_A_CRAWLER
     guard, entry, now, note = None, None, 0, ""
     if crawler and is_crawl(crawler, "GET", anonymous=True):
-        lookup, note = _behind_proxies(finder, page, crawler, agent)
+        lookup, note = _behind_proxies(engine, page, crawler, agent)
         decision, entry, now = lookup.decision, lookup.entry, lookup.now
         if lookup.reading is not None:
-            guard = finder.guard.check(page)
+            guard = engine.finder.guard.check(page)
             # With nothing to answer from, the news is that nothing will be stored.
             if decision in (decisions.MISS, decisions.EXPIRED):
                 decision = decisions.GUARDED.get(guard, decision)
@@ -55,17 +56,17 @@ def explain(
         alarms=alarms,
         status=entry.status if entry else None,
         age_ms=now - entry.checked_at if entry else None,
-        fresh_ms=windows(finder.settings, entry)[0] if entry else None,
+        fresh_ms=windows(engine.settings, entry)[0] if entry else None,
     )
 
 
-def _behind_proxies(finder: Finder, page: Page, crawler: Crawler, agent: str) -> tuple[Lookup, str]:
+def _behind_proxies(engine: Engine, page: Page, crawler: Crawler, agent: str) -> tuple[Lookup, str]:
     """The lookup that a request for a public URL ends in, and a note on it."""
-    lookup = _look_up(finder, page, crawler, agent)
+    lookup = _look_up(engine, page, crawler, agent)
     if lookup.reading is None or _has_entries(lookup):
         return lookup, _note(lookup)
     for origin in origins_behind_proxies(page)[1:]:
-        other = _look_up(finder, replace(page, origin=origin), crawler, agent)
+        other = _look_up(engine, replace(page, origin=origin), crawler, agent)
         if _has_entries(other):
             note = f"There is an entry for {other.page.url}, which is what a proxy may make of it."
             # Without a proxy's headers, it may as well be the entry of another URL.
@@ -73,11 +74,11 @@ def _behind_proxies(finder: Finder, page: Page, crawler: Crawler, agent: str) ->
     return lookup, ""
 
 
-def _look_up(finder: Finder, page: Page, crawler: Crawler, agent: str) -> Lookup:
+def _look_up(engine: Engine, page: Page, crawler: Crawler, agent: str) -> Lookup:
     request = {AGENT: agent, "SCRIPT_NAME": ""}
-    sender = Sender(takes_gzip=True, variants=finder.variants.usual(request))
+    sender = Sender(takes_gzip=True, variants=engine.finder.variants.usual(request))
     lookup = Lookup(request, "GET", replace(page, sender=sender), crawler)
-    finder.look_up(lookup, _likeliest_entry)
+    engine.foresee(lookup, _likeliest_entry)
     return lookup
 
 

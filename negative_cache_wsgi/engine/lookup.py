@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -15,13 +17,16 @@ from ..request.variables import Variables
 from ..request.variants import Variants
 from ..rules.clients import Scope, entry_for
 from ..rules.decisions import MISS, READ_FAILED, Decision, GuardSays, choose
-from ..rules.entry import Entry
+from ..rules.entry import Entry, History
+from ..rules.predictions import Basis
 from ..settings import Settings
 from ..stores.records import Reading, Records
 
 if TYPE_CHECKING:
     from ..sitemaps.guard import Guard
     from ..stores.bodies import Bodies
+
+Word = bool | str | None  # of `exists`. Text stands for a failure.
 
 
 class Lookup(Struct, gc=False):
@@ -39,6 +44,25 @@ class Lookup(Struct, gc=False):
     body: bytes = b""
     gzipped: bool = False
     failure: str = ""
+    exists: bool | None = None  # what the app said
+    history: History | None = None  # with the database's part, once that has been read
+    basis: Basis | None = None  # of a prediction
+
+
+class Wait(Struct):
+    """The protocol pauses in its own way, and then gives this back to the engine."""
+
+    lookup: Lookup
+    pause_s: float
+    call: Future[Word] | None = None  # of `exists`. The pause ends when it does.
+    lease: int | None = None  # when the lease that it waits for ends, once that is known
+    left_s: float = 0
+
+    def block(self) -> None:
+        if self.call:
+            wait([self.call], self.pause_s)
+        else:
+            time.sleep(self.pause_s)
 
 
 class Finder(Struct):

@@ -2,30 +2,34 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ..errors import StoreError
-from ..metrics.catalog import CACHE
+from ..metrics.catalog import AUDITS, CACHE
 from ..metrics.journal import Journal, Seen
 from ..metrics.recorder import Metrics
+from ..request.origin import OriginResponse
 from ..request.variables import Headers
 from ..rules import effects, history, refusals
-from ..rules.decisions import READ_FAILED, STAGING, STALE
+from ..rules.blindness import blindness_of
+from ..rules.decisions import AUDIT, AUDIT_PREDICTION, READ_FAILED, STAGING, STALE
 from ..rules.effects import Effect
 from ..rules.entry import Entry, Epoch, changing
 from ..rules.headers import ResponseHead
-from ..rules.lifetimes import stricter
-from ..rules.sight import sight_of
-from ..settings import Settings
+from ..rules.lifetimes import age_s_of, stricter
+from ..rules.predictions import Evidence
+from ..settings import Route, Settings
 from ..sitemaps.guard import Guard
+from ..stores.books import Books
 from ..stores.records import Reading, Records
 from ..targets.sightings import Sightings
 from .breaker import SharedBreaker
 from .doubts import Doubts
 from .lookup import Lookup
-from .probes import Probes
+from .rechecks import Probes
 from .storing import Copy, Storer
 
 _UNREAD = Epoch(b"")
@@ -40,7 +44,9 @@ class Settler(Struct):
     doubts: Doubts
     probes: Probes
     sightings: Sightings
+    books: Books
     metrics: Metrics
+    route_labels: dict[Route, str]
     journal: Journal
     now: Callable[[], int]
 
@@ -51,9 +57,9 @@ class Settler(Struct):
         page, decision, reading = lookup.page, lookup.decision, lookup.reading
         status, method, now = int(status_line[:3]), lookup.method, self.now()
         epoch = reading.epoch if reading else _UNREAD
-        sight = sight_of(epoch, page.route)
+        known = blindness_of(epoch, page.route)
         effect = effects.effect_of(
-            self.settings, decision, lookup.entry, epoch, sight, method, status, snapshot, now
+            self.settings, decision, lookup.entry, epoch, known, method, status, snapshot, now
         )
         if page.sender.staging:
             if effect == "store" and decision is STAGING:
@@ -66,7 +72,7 @@ class Settler(Struct):
                 discovers = page.route.discover_targets and lookup.crawler.discovers
                 self.sightings.add(page, "traffic", discovers)
                 if reading:
-                    self.probes.offer(lookup.request, page.route, sight, now)
+                    self.probes.offer(lookup.request, page.route, known, now)
         # After a failed read, an entry may well be there.
         if reading is None and decision is not READ_FAILED:
             return None
@@ -74,6 +80,15 @@ class Settler(Struct):
         self.journal.add(
             Seen(page, lookup.crawler, method, status, now, decision, took_ms, had_entry, snapshot)
         )
+        if (decision is AUDIT or decision is AUDIT_PREDICTION) and not self.settings.dry_run:
+            kind, label = (
+                "entry" if decision is AUDIT else "prediction",
+                self.route_labels[page.route],
+            )
+            result = effects.audit_outcome(self.settings, status, snapshot)
+            self.metrics.count(AUDITS, kind, result, label)
+        if page.route.answer_unseen and history.is_found(status):
+            self._tell_books(lookup, status, unseen=effect == "mark-alive")
         if effect == "keep":
             return None
         if outcome := effects.proxied_outcome(decision, status):
@@ -92,18 +107,39 @@ class Settler(Struct):
                 self.metrics.count(CACHE, "write-failed")
         return None
 
+    def settle_recheck(self, lookup: Lookup, response: OriginResponse) -> None:
+        status_line, headers, body, snapshot = response
+        if copy := self.settle(lookup, status_line, headers, snapshot):
+            copy.add(body)
+            copy.finish()
+
+    def _tell_books(self, lookup: Lookup, status: int, unseen: bool) -> None:
+        kind: Literal["live", "moved"] = "live" if history.is_live(status) else "moved"
+        self.books.add(Evidence(kind, lookup.page, exists=lookup.exists, unseen=unseen))
+        if lookup.exists is False:
+            self.metrics.count(CACHE, "exists-disagreed")
+        if lookup.basis:
+            self.books.save_soon()  # Other workers are answering on the same basis.
+
     def _found(self, lookup: Lookup, status: int, snapshot: bool, now: int) -> None:
         reading = lookup.reading
         before = reading.record if reading else None
         self.records.drop(lookup.page, lambda record: history.found(record, status, now, before))
         if reading and history.is_live(status) and not snapshot:
             self.breaker.alive(reading.epoch.breaker, before.fell_at if before else 0, now)
+        if reading:
+            self._set_clock(reading, now)
+
+    def _set_clock(self, reading: Reading, now: int) -> None:
+        if history.with_clock(reading.epoch, now) is not reading.epoch:
+            reading.node.amend(partial(history.with_clock, now=now))
 
     def _dead(
         self, lookup: Lookup, reading: Reading, effect: Effect, head: ResponseHead, now: int
     ) -> Copy | None:
         page, records = lookup.page, self.records
-        if effects.witness(lookup.decision, lookup.method) != "crawl":
+        self._set_clock(reading, now)
+        if effects.checked_by(lookup.decision, lookup.method) != "crawl":
             self.probes.confirmed[page.route] += 1
         if effect in ("confirm", "renew"):
             self._confirm(lookup, reading, effect, head, now)
@@ -126,14 +162,13 @@ class Settler(Struct):
     def _confirm(
         self, lookup: Lookup, reading: Reading, effect: Effect, head: ResponseHead, now: int
     ) -> None:
-        crawler, by = lookup.crawler.name, effects.witness(lookup.decision, lookup.method)
-        allowed = refusals.allowed_lifetime(self.settings, head, now)
+        by = effects.checked_by(lookup.decision, lookup.method)
+        heard = effects.Confirmation(lookup.page, reading.epoch, lookup.crawler.name, by, now)
+        allowed, age_s = refusals.allowed_lifetime(self.settings, head, now), age_s_of(head, now)
 
         def confirm(entry: Entry) -> Entry | None:
-            if not effects.may_confirm(self.settings, entry, reading.epoch):
-                return None
-            entry = effects.confirmed(entry, effect, crawler, by, now)
-            return replace(entry, lifetime=stricter(entry.lifetime, allowed), age_s=head.age_s)
+            new = effects.confirmed(self.settings, entry, effect, heard)
+            return new and replace(new, lifetime=stricter(new.lifetime, allowed), age_s=age_s)
 
         if refusal := refusals.lifetime_refusal(self.settings, head, now):
             self.metrics.count(CACHE, refusal)

@@ -15,12 +15,14 @@ from ..metrics.catalog import CACHE
 from ..request.encodings import gunzip
 from ..request.variants import Variants
 from ..rules import refusals
+from ..rules.bans import ban_on
 from ..rules.clients import variant_of
 from ..rules.decisions import STALE, GuardSays
-from ..rules.effects import stored, witness
-from ..rules.entry import Entry, Record
+from ..rules.effects import Confirmation, checked_by, stored
+from ..rules.entry import Entry, History, Record
 from ..rules.headers import ResponseHead
-from ..rules.history import with_entry
+from ..rules.history import merged, with_entry
+from ..rules.lifetimes import age_s_of
 from ..settings import Settings
 from ..stores.records import Reading, Records
 from .lookup import Lookup
@@ -28,6 +30,7 @@ from .lookup import Lookup
 if TYPE_CHECKING:
     from ..metrics.recorder import Metrics
     from ..stores.bodies import Bodies
+    from .predicting import Predictor
 
 
 class Storer(Struct):
@@ -38,6 +41,7 @@ class Storer(Struct):
     records: Records
     bodies: Bodies
     places: threading.BoundedSemaphore  # for bodies being copied
+    predictor: Predictor
     metrics: Metrics
     now: Callable[[], int]
 
@@ -55,13 +59,20 @@ class Storer(Struct):
         return copy
 
     def store(self, lookup: Lookup, reading: Reading, head: ResponseHead, body: bytes) -> bool:
-        written = False
+        entry, written = None, False
+
+        def put(record: Record, digest: bytes, history: History) -> Record:
+            nonlocal entry
+            record = replace(record, history=merged(record.history, history))
+            entry = self._entry(lookup, reading, record, head, digest)
+            return with_entry(record, entry, self._others(lookup, record))
+
         with contextlib.suppress(StoreError):
             if digest := self.bodies.put(reading.node, body):
-                entry = self._entry(lookup, reading, head, digest)
-                written = self.records.update(
-                    reading, lambda record: with_entry(record, entry, self._others(lookup, record))
-                )
+                history = self._history(lookup, reading)
+                written = self.records.update(reading, lambda it: put(it, digest, history))
+        if written and entry and lookup.page.route.answer_unseen:
+            self.predictor.learn_from(lookup, reading, entry, is_first=not history.dead_at)
         if not written:
             self.metrics.count(CACHE, "write-failed")
         elif not lookup.decision.renews:
@@ -76,21 +87,34 @@ class Storer(Struct):
                 )
             except StoreError:
                 # A drop is sent again until it arrives.
-                self.records.drop(lookup.page)
+                self.records.purge([lookup.page])
 
-    def _entry(self, lookup: Lookup, reading: Reading, head: ResponseHead, digest: bytes) -> Entry:
+    def _history(self, lookup: Lookup, reading: Reading) -> History:
+        """The database is asked unless an entry shows that the store has lost nothing."""
+        entry = lookup.entry
+        if lookup.history is None and (
+            entry is None or ban_on(self.settings, entry, reading.epoch, lookup.page)
+        ):
+            with contextlib.suppress(StoreError):
+                return self.records.whole_history(lookup.page, reading)
+        return lookup.history or (reading.record.history if reading.record else History())
+
+    def _entry(
+        self, lookup: Lookup, reading: Reading, record: Record, head: ResponseHead, digest: bytes
+    ) -> Entry:
         settings, vary, now = self.settings, head.vary_keys(), self.now()
-        crawler, by = lookup.crawler.name, witness(lookup.decision, lookup.method)
+        by = checked_by(lookup.decision, lookup.method)
+        heard = Confirmation(lookup.page, reading.epoch, lookup.crawler.name, by, now)
         return replace(
-            stored(settings, lookup.entry, head.status, reading.epoch, crawler, by, now),
+            stored(settings, record, lookup.entry, head.status, heard),
+            render_ms=max(0, now - lookup.now),
             lifetime=refusals.allowed_lifetime(settings, head, now),
             mobile=lookup.crawler.mobile,
-            altered=lookup.page.altered,
             vary=vary,
             variant=self._variant(lookup, vary),
             status_line=head.status_line,
             headers=head.stored_headers(),
-            age_s=head.age_s,
+            age_s=age_s_of(head, now),
             body=digest,
             as_is=head.as_is,
             encoding=head.kept_encoding,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..request.variables import Headers
 from ..support.background import FaultLog
-from .bursts import Release
+from .leases import Release
 from .lookup import Lookup
 from .storing import Copy
 

@@ -32,7 +32,7 @@ OUTCOMES = {
     "invalidated": "Not answered: the entry predates an invalidation.",
     "store-lost": "Not answered: the store lost its data, or went back in time.",
     "origin-expired": "Not answered: the response's own max-age or Expires had run out.",
-    "other-release": "Not answered: another release confirmed the entry.",
+    "other-release": "Not answered: another release confirmed it, in its first day dead.",
     "breaker-refused": "Not answered: it was confirmed while live pages were turning 404.",
     "recheck-blind": "Not answered: it rests on a re-check that cannot see live pages.",
     "guarded-listed": "Not answered, and dropped: a sitemap lists the URL.",
@@ -68,6 +68,7 @@ OUTCOMES = {
     "probe-error": "A probe got an error, which shows nothing.",
     "breaker-opened": "Pages that are listed, or were just alive, began to 404 in bulk.",
     "breaker-closed": "Live pages answered again.",
+    "breaker-suspected": "Pages that had just died came back, so young entries were refused.",
     "unlisting-held": "A walk would have unlisted most URLs, and left them guarded.",
 }
 REOPEN_OUTCOMES = {

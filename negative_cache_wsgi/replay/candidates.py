@@ -55,7 +55,7 @@ def windows_to_try(site: Settings, span_ms: int, choices: Choices) -> list[Setti
         tried = [(each, max(life, each[0])) for each in _chosen(site, choices)]
     else:
         tried = sorted(set(_swept(site, span_ms, choices)), key=_gentlest_first)
-    armed = Settings(dry_run=False, statuses=site.statuses)
+    armed = Settings(dry_run=False, statuses=site.statuses, audit_share=site.audit_share)
     return [
         replace(armed, fresh_ms=first, max_fresh_ms=cap, fresh_growth=growth, life_ms=life)
         for (first, cap, growth), life in tried

@@ -1,6 +1,6 @@
 """Replays a dry run's sample of pages, for `report`. An Estimate is `windows` in its JSON."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -11,10 +11,12 @@ from ..report.document import Section
 from ..report.units import count, period
 from ..request.crawlers import Crawler
 from ..settings import Settings
+from .advice import recommend
 from .asks import Ask, Habits
+from .candidates import Choices, windows_to_try
 from .presentation import saving_against_risk
 from .result import Comparison, Policy
-from .sweep import find_window
+from .sweep import sweep
 
 if TYPE_CHECKING:
     from ..metrics.sample import Drawn, Request
@@ -33,19 +35,20 @@ def estimate(
     """Windows are judged before they are scaled: scaling adds no evidence."""
     habits = Habits(site.statuses)
 
-    def pages() -> Iterator[list[Ask]]:
-        for number, page in enumerate(sample.pages):
-            progress(f"Replayed {number:,} of {len(sample.pages):,} sampled pages")
-            asks = list(map(_ask, page))
-            habits.turn_page()
-            habits.watch(asks)
-            yield asks
+    for page in sample.pages:
+        habits.turn_page()
+        habits.watch(map(_ask, page))
 
     def scaled(policy: Policy) -> Policy:
         saved, wrong = (round(number / sample.share) for number in (policy.saved, policy.wrong))
         return replace(policy, saved=saved, wrong=wrong)
 
-    found, best, conclusion = find_window(site, pages(), sample.last_ms - sample.first_ms)
+    span_ms = sample.last_ms - sample.first_ms
+    rows = sorted((row for page in sample.pages for row in page), key=lambda it: (it.at, it.id))
+    asks = ((f"http://sample/{row.page_key}", _ask(row), False) for row in rows)
+    played = sweep(windows_to_try(site, span_ms, Choices()), asks)
+    found = [Policy.of(it.settings, it.saved, it.wrong) for it in played]
+    best, conclusion = recommend(site, found, span_ms)
     dead = sum(row.status in site.statuses for page in sample.pages for row in page)
     policies = list(map(scaled, found))
     recommended = policies[found.index(best)] if best else None

@@ -2,22 +2,19 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from heapq import merge
 
 from ..report.curve import Curve
 from ..report.units import count, duration
-from ..rules.history import is_live
 from ..settings import Settings
 from .advice import is_cut_short, recommend
 from .asks import Habits
 from .candidates import LONGEST_CAP_MS, Choices, longest_cap, windows_to_try
 from .corrections import correct
 from .logs import Logs
-from .outages import Outages, signs_of
-from .result import CrawlerHabits, Result
+from .result import CrawlerHabits, Policy, Result
 from .site import sitemap_guard
-from .spool import Spool, temporary_spool
-from .sweep import Sweep, in_batches
+from .spool import temporary_spool
+from .sweep import sweep
 from .traffic import Traffic, as_logged
 
 _PAGES_SHOWN, _PAGES_PER_PROGRESS = 10, 256
@@ -43,15 +40,13 @@ def replay_logs(
     with sitemap_guard(site, progress, notes.append) as is_guarded, temporary_spool() as spool:
         spool.add(traffic.rows(logs.read(progress)))
         notes = [*logs.notes(), *notes, *correct(spool, site.statuses)]
-        span_ms, outages = traffic.last_ms - traffic.first_ms, _outages(site, spool, is_guarded)
-        sweep = Sweep(windows_to_try(site, span_ms, choices), outages)
+        span_ms = traffic.last_ms - traffic.first_ms
+        in_order = ((url, ask, is_guarded(url)) for url, ask in spool.by_time())
+        played = sweep(windows_to_try(site, span_ms, choices), in_order)
         for dead_urls, (url, asks) in enumerate(spool.by_page(), 1):
             guarded = is_guarded(url)
             habits.turn_page()
-            for some, ends_page in in_batches(asks):
-                habits.watch(some)
-                if not guarded:
-                    sweep.play(some, ends_page)
+            habits.watch(asks)
             guarded_requests += habits.dead_requests * guarded
             if habits.returns:
                 returned_urls += 1
@@ -59,7 +54,10 @@ def replay_logs(
                 most_returned = Counter(dict(most_returned.most_common(_PAGES_SHOWN)))
             if dead_urls % _PAGES_PER_PROGRESS == 0:
                 progress(f"Read {logs.lines:,} lines; replayed {dead_urls:,} pages")
-        policies, dead = sweep.policies(), spool.dead_requests("page", "passed")
+        policies, dead = (
+            [Policy.of(it.settings, it.saved, it.wrong) for it in played],
+            spool.dead_requests("page", "passed"),
+        )
         recommended, conclusion = recommend(site, policies, span_ms)
         result = Result(
             lines=logs.lines,
@@ -83,26 +81,14 @@ def replay_logs(
             notes=notes,
         )
         passed = sum(spool.dead_requests("passed").values())
-    result.notes += _caveats(site, choices, result, outages, passed, guarded_requests)
+    result.notes += _caveats(
+        site, choices, result, bool(played[0].epoch.bans.outages), passed, guarded_requests
+    )
     return result
 
 
-def _outages(site: Settings, spool: Spool, is_listed: Callable[[str], bool]) -> Outages:
-    of_dead_pages = spool.in_order(
-        sign
-        for url, asks in spool.by_page()
-        for sign in signs_of(asks, site.statuses, is_listed(url))
-    )
-    of_the_others = (
-        (ask.at, False, 0)
-        for _, ask in spool.by_time(dead_pages=False)
-        if ask.crawler and ask.method == "GET" and is_live(ask.status)
-    )
-    return Outages(merge(of_dead_pages, of_the_others, key=lambda sign: sign[0]))
-
-
 def _caveats(
-    site: Settings, choices: Choices, result: Result, outages: Outages, passed: int, guarded: int
+    site: Settings, choices: Choices, result: Result, had_outage: bool, passed: int, guarded: int
 ) -> Iterator[str]:
     for first in choices.fresh:
         if not choices.life and first > site.life_ms:
@@ -119,7 +105,7 @@ def _caveats(
             f"The sitemap guard covers {count(guarded, 'dead request')}. It "
             "uses today's sitemaps, so it hides the wrong answers for pages listed since."
         )
-    if outages.last.outages:
+    if had_outage:
         yield (
             "Pages that were listed or just alive turned dead in bulk, so the breaker would "
             "have opened. Nothing is saved while it is open."

@@ -1,121 +1,123 @@
-"""An armed cache with one window, played one page at a time. The rules make every decision.
-
-It takes the steps of the engine's lookup, settling and doubts, with one record for a store.
-"""
+"""An armed cache with one window and a dict for its store. The rules take every step."""
 
 from msgspec.structs import replace
 
 from ..request.crawlers import Crawler
 from ..request.page import Page
-from ..request.routes import NO_ROUTE
-from ..rules import effects, history
-from ..rules.clients import is_sighting, is_write
-from ..rules.decisions import FRESH, STALE, choose, decide
-from ..rules.entry import Entry, Epoch, Record, Sight
+from ..rules import breaker, effects, history, predictions
+from ..rules.bans import with_ban
+from ..rules.clients import is_write, shows_page
+from ..rules.decisions import FRESH, PREDICTED, STALE, Decision, GuardSays, choose
+from ..rules.entry import Blindness, Entry, Epoch, Record, changing
+from ..rules.predictions import Book, Evidence
 from ..rules.windows import keep_record_s, recheck_method
 from ..settings import Settings
 from .asks import Ask
 
 _BLANK = Record(b"")
-# Re-checks see what crawlers see, and the page matters only to invalidations.
-_SIGHT, _PAGE = Sight(), Page("", "", "/", NO_ROUTE)
-
-
-def _variant_of(crawler: Crawler, carrier: str, altered: bool) -> bytes:
-    return b"%d%d%b" % (crawler.mobile, altered, carrier.encode())
+_NOT_BLIND = Blindness()  # Re-checks see what crawlers see.
 
 
 class Simulation:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.saved = self.wrong = 0
-        self.record: Record | None = None
-        self.written_at = 0
-        with_entry = Record(b"", [Entry(404, b"", 0, 0, 0)])
-        longest_ms = settings.max_fresh_ms or settings.fresh_ms
-        # While a dead page is asked for more often than this, the store keeps its record.
-        self.safe_gap_ms = 1000 * keep_record_s(settings, with_entry) - longest_ms
+        self.epoch, self.book = Epoch(b""), Book()
+        self.records: dict[str, tuple[Record, int]] = {}  # each with when the store lets it go
 
-    def play(self, ask: Ask, epoch: Epoch) -> None:
+    def play(self, page: Page, ask: Ask, guard: GuardSays = "clear") -> None:
         """The status is what the origin says, whether to the crawler or to a re-check."""
-        record = self.record
-        if record and ask.at - self.written_at >= 1000 * keep_record_s(self.settings, record):
-            self.record = None
-        self.play_on_kept_record(ask, epoch)
-
-    def play_on_kept_record(self, ask: Ask, epoch: Epoch) -> None:
-        settings, crawler, now, method = self.settings, ask.crawler, ask.at, ask.method
-        if crawler is None:
-            if history.is_found(ask.status) and is_sighting(method):
-                self._doubt(is_write(method), now)
+        record, kept_until = self.records.get(page.url, (_BLANK, 0))
+        if ask.at >= kept_until:
+            record = Record(b"", history=record.history)
+        if ask.crawler:
+            changed = self._crawl(record, page, ask, ask.crawler, guard)
+        elif history.is_found(ask.status) and shows_page(ask.method):
+            changed = self._doubt(record, page, ask) if ask.at < kept_until else None
+            self._learn(Evidence("visited", page))
+        else:
             return
-        own, plain = self.entry_for(ask, ask.altered), self.entry_for(ask) if ask.altered else None
-        entry, decision = choose(
-            settings, self.record or _BLANK, own, plain, epoch, "clear", crawler, _PAGE, now
-        )
-        self.wrong += decision.answers and history.is_found(ask.status)
-        if decision is FRESH:
-            self.saved += 1
-            return
-        if decision is STALE and entry:
-            method = recheck_method(settings, entry, _SIGHT, now)
-        elif method == "GET" and self.record is None:
-            self._write(_BLANK, now)
-        effect = effects.effect_of(
-            settings, decision, entry, epoch, _SIGHT, method, ask.status, False, now
-        )
-        record, by = self.record or _BLANK, effects.witness(decision, method)
-        if effect == "drop":
-            self._write(history.found(record, ask.status, now), now)
-        elif effect == "doubt":
-            self._doubt(False, now)
-        elif effect == "confirm" and entry:
-            confirmed = effects.confirmed(entry, effect, crawler.name, by, now)
-            entries = [confirmed if each is entry else each for each in record.entries]
-            self._write(replace(record, entries=entries), now)
-        elif effect in ("store", "withhold"):
-            if method == "GET" and not ask.altered:
-                self._write(history.fallen(record, False, now), now)
-            if effect == "store":
-                new = effects.stored(settings, entry, ask.status, epoch, crawler.name, by, now)
-                new.variant = _variant_of(crawler, ask.carrier, ask.altered)
-                others = [each for each in record.entries if each is not entry]
-                self._write(history.with_entry(self.record or record, new, others), now)
+        if changed:
+            self.records[page.url] = changed, ask.at + 1000 * keep_record_s(self.settings, changed)
 
-    def follow(self, record: Record, entry: Entry, asks: list[Ask], epoch: Epoch) -> Entry:
-        """For plain GETs that share an entry and all get a dead status, which need no record."""
-        settings = self.settings
-        for ask in asks:
-            crawler, now = ask.crawler, ask.at
-            assert crawler
-            decision = decide(settings, record, entry, epoch, "clear", crawler, _PAGE, now)
-            if decision is FRESH:
-                self.saved += 1
-                continue
-            method = recheck_method(settings, entry, _SIGHT, now) if decision is STALE else "GET"
-            effect = effects.effect_of(
-                settings, decision, entry, epoch, _SIGHT, method, ask.status, False, now
+    def _crawl(
+        self, record: Record, page: Page, ask: Ask, crawler: Crawler, guard: GuardSays
+    ) -> Record | None:
+        settings, epoch, now, method = self.settings, self.epoch, ask.at, ask.method
+        own = _entry_for(record, crawler, page.carrier, page.altered)
+        plain = _entry_for(record, crawler, page.carrier, False) if page.altered else None
+        entry, decision = choose(settings, record, own, plain, epoch, guard, crawler, page, now)
+        basis = None
+        if page.route.answer_unseen and guard == "clear":
+            basis = self._basis(decision, record, page, crawler, now)
+            decision = (
+                predictions.decision_on_prediction(settings, page, now) if basis else decision
             )
-            by, variant = effects.witness(decision, method), entry.variant
-            if effect == "confirm":
-                entry = effects.confirmed(entry, effect, crawler.name, by, now)
-            else:
-                entry = effects.stored(settings, entry, ask.status, epoch, crawler.name, by, now)
-                entry.variant = variant
-        return entry
+        self.wrong += decision.answers and history.is_found(ask.status)
+        if decision is FRESH or decision is PREDICTED:
+            self.saved += 1
+            return predictions.after_prediction(record, record.history) if basis else None
+        if decision is STALE and entry:
+            method = recheck_method(settings, entry, _NOT_BLIND, now)
+        effect = effects.effect_of(
+            settings, decision, entry, epoch, _NOT_BLIND, method, ask.status, False, now
+        )
+        if history.is_found(ask.status):
+            self._learn(Evidence("live" if history.is_live(ask.status) else "moved", page))
+        if effect == "doubt":
+            return self._doubt(record, page, ask)
+        if effect == "drop":
+            if history.is_live(ask.status):
+                self._step(breaker.after_alive(epoch.breaker, record.fell_at, now))
+            return history.found(record, ask.status, now)
+        by = effects.checked_by(decision, method)
+        heard = effects.Confirmation(page, epoch, crawler.name, by, now)
+        if effect == "confirm" and entry:
+            return changing(entry, lambda it: effects.confirmed(settings, it, effect, heard))(
+                record
+            )
+        if effect == "keep":
+            return None
+        fallen = history.fallen(record, guard == "listed", now)
+        if fallen and method == "GET" and not page.altered:
+            record = fallen
+            self._step(breaker.after_fall(epoch.breaker, now))
+        if effect != "store" or guard != "clear":
+            return record
+        new = effects.stored(settings, record, entry, ask.status, heard)
+        new.variant = _variant_of(crawler, page.carrier, page.altered)
+        if page.route.answer_unseen and not page.altered:
+            witness = predictions.witness_of(crawler, page)
+            self._learn(Evidence("dead", page, now, witness, not record.history.dead_at))
+        return history.with_entry(record, new, [it for it in record.entries if it is not entry])
 
-    def entry_for(self, ask: Ask, altered: bool = False) -> Entry | None:
-        if self.record and ask.crawler:
-            variant = _variant_of(ask.crawler, ask.carrier, altered)
-            for entry in self.record.entries:
-                if entry.variant == variant:
-                    return entry
-        return None
+    def _basis(
+        self, decision: Decision, record: Record, page: Page, crawler: Crawler, now: int
+    ) -> predictions.Basis | None:
+        if not predictions.is_open_to_prediction(decision, record, self.epoch, crawler, page, now):
+            return None
+        return predictions.basis_for(
+            self.settings, self.book, page, crawler, record.history, None, self.epoch, now
+        )
 
-    def _doubt(self, by_write: bool, now: int) -> None:
-        if self.record:
-            self._write(history.doubted(self.settings, self.record, by_write, now), now)
+    def _doubt(self, record: Record, page: Page, ask: Ask) -> Record | None:
+        return history.doubted(self.settings, record, is_write(ask.method), ask.at)
 
-    def _write(self, record: Record | None, now: int) -> None:
-        if record:
-            self.record, self.written_at = record, max(now, self.written_at)
+    def _learn(self, evidence: Evidence) -> None:
+        if evidence.page.route.answer_unseen:
+            predictions.learn(self.settings, self.book, evidence)
+
+    def _step(self, step: breaker.Step) -> None:
+        epoch, (state, ban) = self.epoch, step
+        if state is not epoch.breaker:
+            bans = with_ban(epoch.bans, ban) if ban else epoch.bans
+            self.epoch = replace(epoch, breaker=state, bans=bans)
+
+
+def _variant_of(crawler: Crawler, carrier: str, altered: bool) -> bytes:
+    return b"%d%d%b" % (crawler.mobile, altered, carrier.encode())
+
+
+def _entry_for(record: Record, crawler: Crawler, carrier: str, altered: bool) -> Entry | None:
+    variant = _variant_of(crawler, carrier, altered)
+    return next((entry for entry in record.entries if entry.variant == variant), None)

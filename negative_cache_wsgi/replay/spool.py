@@ -11,7 +11,6 @@ import msgspec
 
 from .asks import Ask
 from .errors import ReplayError
-from .outages import Sign
 
 # The cache acts only on "page". "passed" goes by it without a look; "unseen" never reached it.
 Role = Literal["page", "file", "passed", "unseen"]
@@ -23,7 +22,6 @@ _SCHEMA = """
     CREATE TABLE requests (
         at, status, is_crawl, url, ask, role, dead_for, is_vague, from_shield, request_id);
     CREATE UNIQUE INDEX logged_once ON requests (at, request_id, url) WHERE request_id != '';
-    CREATE TABLE signs (at, fell, fell_at);
 """
 _DEAD_PAGES = "SELECT url FROM requests WHERE role = 'page' AND dead_for NOT NULL"
 
@@ -54,9 +52,9 @@ class Spool:
             ((x.at, x.status, int(bool(x.crawler)), url, _encode(x), *on) for url, x, *on in rows),
         )
 
-    def by_time(self, dead_pages: bool = True) -> Iterator[tuple[str, Ask]]:
-        """All that the cache would act on, with the URL. `by_page` has the `dead_pages` too."""
-        return self._asks("TRUE" if dead_pages else f"url NOT IN ({_DEAD_PAGES})", "at")
+    def by_time(self) -> Iterator[tuple[str, Ask]]:
+        """All that the cache would act on, with the URL."""
+        return self._asks("TRUE", "at")
 
     def by_page(self) -> Iterator[tuple[str, Iterable[Ask]]]:
         """Each page that a crawler ever found dead, with its requests in order of time."""
@@ -75,10 +73,6 @@ class Spool:
             WHERE dead_for NOT NULL AND role IN ({", ".join("?" * len(roles))})
             GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ?"""
         return dict(self.sql.execute(query, [*roles, most]))
-
-    def in_order(self, signs: Iterable[Sign]) -> Iterator[Sign]:
-        self.sql.executemany("INSERT INTO signs VALUES (?, ?, ?)", signs)
-        return self.sql.execute("SELECT * FROM signs ORDER BY at, rowid")
 
 
 @contextmanager

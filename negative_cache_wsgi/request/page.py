@@ -33,7 +33,8 @@ class Page(Struct, gc=False):
     carrier: str = ""
     sender: Sender = Sender()
     # The origin sees something that the URL here leaves out: an ignored parameter, a bare "?",
-    # or another spelling of an escape. Its 404 then says nothing about the plain URL.
+    # another spelling of an escape, or a wish for another type than HTML. Its 404 then says nothing
+    # about the plain URL.
     altered: bool = False
     # Other paths and queries that a prerender service may take the request for.
     readings: tuple[str, ...] = ()
@@ -131,6 +132,7 @@ class Pages:
             resource, altered = urls.join_query(resource, kept), altered or kept != query
         if not sender.origin or resource[0] != "/" or len(resource) > urls.MAX_URL_LENGTH:
             return None
+        altered = altered or not sender.wants_html
         if sender.moved and route.discover_targets:
             route = self._undiscovering[route]
         return Page(sender.origin, sender.host, resource, route, sent, sender, altered)

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from ..settings import Settings
 from . import urls
-from .encodings import accepts
+from .encodings import accepts, other_type_wanted
 from .variables import SCHEME, Variables, header_key
 from .variants import Variants
 
@@ -20,6 +20,7 @@ class Sender(Struct, frozen=True, gc=False):
     moved: bool = False  # these are from X-Forwarded-Host, and the Host is another
     staging: bool = False
     takes_gzip: bool = False
+    wants_html: bool = True
     # What a proxy says that the client asked for. The guard checks each as another reading.
     forwarded_host: str | None = None  # if moved, the list ends with the Host
     forwarded_prefix: str = ""
@@ -31,7 +32,7 @@ class Senders:
     def __init__(self, settings: Settings, variants: Variants) -> None:
         self._variants = variants
         self._staging = (header_key(settings.staging_header),) if settings.staging_header else ()
-        keys = (*_PLACE, "HTTP_ACCEPT_ENCODING", *self._staging, *variants.keys)
+        keys = (*_PLACE, "HTTP_ACCEPT", "HTTP_ACCEPT_ENCODING", *self._staging, *variants.keys)
         self._keys = tuple(dict.fromkeys(keys))
         self._known: dict[tuple[str | None, ...], Sender] = {}
 
@@ -51,6 +52,7 @@ class Senders:
             moved=bool(public),
             staging=not headers.keys().isdisjoint(self._staging),
             takes_gzip=accepts(headers, "gzip"),
+            wants_html=not other_type_wanted(headers),
             forwarded_host=f"{forwarded_host}, {authority}" if public else forwarded_host,
             forwarded_prefix=headers.get("HTTP_X_FORWARDED_PREFIX", ""),
             original_urls=tuple(filter(None, map(headers.get, _ORIGINAL_URLS))),

@@ -156,6 +156,19 @@ def join_query(path: str, query: str) -> str:
     return f"{path}?{query}" if query else path
 
 
+def fill_in(template: str, url: str) -> str:
+    values = {"{url}": url, "{quoted_url}": quote(url, safe="")}
+    return re.sub(r"\{(quoted_)?url\}", lambda field: values[field[0]], template)
+
+
+def in_order(resource: str) -> str:
+    """A path and query, with the parameters sorted."""
+    if "&" not in resource:
+        return resource
+    path, mark, query = resource.partition("?")
+    return path + mark + "&".join(sorted(query.split("&")))
+
+
 def unescape_fully(text: str) -> str:
     """Undoes escapes, and escapes of escapes, as proxies add them."""
     if "%" not in text:

@@ -4,6 +4,7 @@ import hashlib
 from functools import lru_cache
 
 from ..settings import Settings
+from .encodings import other_type_wanted
 from .variables import Variables, header_key
 
 # Each can change which page is meant, or who may see it.
@@ -40,7 +41,8 @@ class Variants:
 
     def of(self, request: Variables, mobile: bool, carrier: str, vary: tuple[str, ...]) -> bytes:
         keys = self._forwarded_keys if "HTTP_X_FORWARDED_HOST" in request else self.keys
-        digest = self._memoised(carrier, vary, *map(request.get, keys + vary))
+        wanted = other_type_wanted(request)
+        digest = self._memoised(carrier, vary, wanted, *map(request.get, keys + vary))
         return digest + (b"m" if mobile else b"d")
 
     def usual(self, request: Variables) -> tuple[bytes, bytes]:

@@ -7,7 +7,7 @@ from ..request.crawlers import Crawler
 from ..request.encodings import accepts
 from ..request.page import Page
 from ..request.routes import NO_ROUTE
-from ..request.urls import escape_path, split_url
+from ..request.urls import escape_path, in_order, split_url
 from ..request.variables import Variables
 from ..request.variants import Variants
 from ..settings import Settings
@@ -23,7 +23,7 @@ def is_crawl(crawler: Crawler | None, method: str, anonymous: bool) -> bool:
     return crawler is not None and anonymous and method in ("GET", "HEAD")
 
 
-def is_sighting(method: str) -> bool:
+def shows_page(method: str) -> bool:
     """Whether a 2xx or 3xx to a request that is no crawl suggests that its page is there."""
     return method not in ("OPTIONS", "TRACE", "CONNECT")
 
@@ -66,8 +66,10 @@ def _sitemap_pattern(location: str) -> str:
 def variant_of(
     variants: Variants, request: Variables, page: Page, mobile: bool, vary: tuple[str, ...]
 ) -> bytes:
-    if page.carrier or vary or page.altered:
-        return variants.of(request, mobile, page.carrier + " altered" * page.altered, vary)
+    # Every order of a query's parameters shares one record, but not one entry.
+    order = "" if in_order(page.resource) == page.resource else page.resource
+    if page.carrier or vary or page.altered or order:
+        return variants.of(request, mobile, page.carrier + order + " altered" * page.altered, vary)
     return page.sender.variants[mobile]
 
 

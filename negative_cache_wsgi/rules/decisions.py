@@ -3,16 +3,20 @@
 from typing import Final, Literal
 
 from msgspec import Struct
+from xxhash import xxh3_64_intdigest
 
 from ..request.crawlers import Crawler
 from ..request.page import Page
-from ..settings import Settings
-from . import history, sections, sight
-from .breaker import is_in_outage
+from ..settings import HOUR_MS, Settings
+from . import blindness, history
+from .bans import ban_on
 from .entry import Entry, Epoch, Record
 from .windows import windows
 
 GuardSays = Literal["clear", "listed", "target", "error"]
+
+# The default windows end by then, so they are never audited.
+AUDITED_AFTER_MS = 6 * HOUR_MS
 
 
 class Decision(Struct, frozen=True, eq=False):
@@ -44,10 +48,13 @@ STAGING: Final = _uncounted("staging", "The request carries the staging header."
 READ_FAILED: Final = Decision("read-failed", "The store could not be read.")
 MISS: Final = _uncounted("miss", "No entry can answer. A dead page's response will be stored.")
 EXPIRED: Final = _uncounted("expired", "The entry is past its life. The origin may renew it.")
-INVALIDATED: Final = Decision(
-    "invalidated", "The entry predates an invalidation, or a restart of the store."
+STORE_LOST: Final = Decision(
+    "store-lost", "The store has lost data or gone back in time since the entry was confirmed."
 )
-OTHER_RELEASE: Final = Decision("other-release", "Another 'release' confirmed the entry.")
+INVALIDATED: Final = Decision("invalidated", "The entry predates an invalidation.")
+OTHER_RELEASE: Final = Decision(
+    "other-release", "Another 'release' confirmed the entry, in the page's first day dead."
+)
 IN_OUTAGE: Final = Decision(
     "breaker-refused", "The entry was confirmed while live pages were turning 404 in bulk."
 )
@@ -75,6 +82,21 @@ DISPUTED: Final = Decision(
 NEW_CRAWLER: Final = Decision(
     "new-crawler", "The origin has not yet given this crawler the 404 itself.", renews=True
 )
+EXISTS: Final = Decision("exists-true", "'exists' says that the page is there.", renews=True)
+PREDICTED: Final = Decision(
+    "predicted", "No entry can answer, but the URL is predicted to be dead.", False, answers=True
+)
+WOULD_PREDICT: Final = Decision(
+    "would-predict",
+    "This is a dry run. Armed, the URL would be predicted to be dead.",
+    predicts_answer=True,
+)
+AUDIT_PREDICTION: Final = Decision(
+    "audited", "The URL is predicted to be dead, but this request was drawn to test that."
+)
+AUDIT: Final = Decision(
+    "audited", "The entry could answer, but this request was drawn to test it.", renews=True
+)
 WOULD_SERVE: Final = Decision(
     "would-serve",
     "This is a dry run. Armed, the fresh entry would answer.",
@@ -95,6 +117,13 @@ STALE: Final = Decision(
 )
 
 GUARDED: Final = {"listed": GUARDED_LISTED, "target": GUARDED_TARGET, "error": GUARD_ERROR}
+_BANNED: Final = {
+    "lost": STORE_LOST,
+    "invalidation": INVALIDATED,
+    "release": OTHER_RELEASE,
+    "outage": IN_OUTAGE,
+    "blindness": BLIND,
+}
 
 
 def decide(
@@ -111,43 +140,35 @@ def decide(
     if entry.status not in settings.statuses or (entry.dry_only and not settings.dry_run):
         return MISS
     age, (fresh, life) = now - entry.checked_at, windows(settings, entry)
-    disowned = _disowned(settings, entry, epoch, page)
+    ban = ban_on(settings, entry, epoch, page)
     if not 0 <= age < life or now - entry.stored_at >= 2 * life:
-        return MISS if disowned else EXPIRED
-    if disowned:
-        return disowned
+        return MISS if ban else EXPIRED
+    if ban:
+        return _BANNED[ban]
     if guard != "clear":
         return GUARDED[guard]
     if crawler.excluded:
         return EXCLUDED
-    if entry.doubted:
+    if entry.doubted_from and history.is_doubted(settings, entry, now):
         return DOUBTED
     if record.disputed_at and history.is_disputed(record, entry):
         return DISPUTED
     if not history.is_for(record, entry, crawler.name, life, now):
         return NEW_CRAWLER
     if age < fresh:
+        if age > AUDITED_AFTER_MS and is_drawn_for_audit(settings, page, now):
+            return AUDIT
         return WOULD_SERVE if settings.dry_run else FRESH
-    if sight.is_blind(sight.sight_of(epoch, page.route)):
+    if blindness.is_blind(blindness.blindness_of(epoch, page.route)):
         return BLIND
     return WOULD_REVALIDATE if settings.dry_run else STALE
 
 
-def _disowned(settings: Settings, entry: Entry, epoch: Epoch, page: Page) -> Decision | None:
-    """Why the origin's last confirmation no longer counts, if it does not."""
-    if entry.epoch != epoch.token:
-        return INVALIDATED
-    if entry.sections_seen < epoch.sections_seen and sections.is_invalidated(
-        epoch, entry, page.resource
-    ):
-        return INVALIDATED
-    if entry.release != settings.release:
-        return OTHER_RELEASE
-    if epoch.breaker.outages and is_in_outage(epoch.breaker, entry.checked_at):
-        return IN_OUTAGE
-    if epoch.sights and sight.was_confirmed_blindly(sight.sight_of(epoch, page.route), entry):
-        return BLIND
-    return None
+def is_drawn_for_audit(settings: Settings, page: Page, now: int) -> bool:
+    """By a hash of what a log holds too, the path and the second, so a replay draws the same."""
+    return (
+        xxh3_64_intdigest(f"{now // 1000}{page.resource}".encode()) < settings.audit_share * 2**64
+    )
 
 
 def choose(
@@ -170,6 +191,8 @@ def choose(
         decision = decide(settings, record, plain, epoch, guard, crawler, page, now)
         if decision is FRESH or decision is WOULD_SERVE:
             return plain, decision
+        if decision is AUDIT:
+            return own, decision
     if own is None:
         return None, MISS
     return own, decide(settings, record, own, epoch, guard, crawler, page, now)

@@ -19,6 +19,8 @@ _DIRECTIVES = ("cache-control", "surrogate-control", "edge-control")
 _FOR_CACHES = (*_DIRECTIVES, "expires")
 _PASSED_ON = ("no-store", "no-cache", "no-transform")
 
+Answer = tuple[str, Headers, bytes]  # the status line comes first
+
 
 def _plain(text: str) -> str:
     """str() hands back a subclass, such as Django's SafeString, which cannot be stored."""
@@ -78,6 +80,18 @@ class ResponseHead:
     def _number(self, name: str) -> int | None:
         items = self._list(name)
         return int(items[0][:12]) if items and items[0].isdecimal() else None
+
+
+def predicted_headers(content_type: str, length: int, gzipped: bool) -> Headers:
+    """No other header of another URL's response is passed on, since it may be about that URL."""
+    return [
+        ("Content-Type", content_type),
+        ("Content-Length", f"{length}"),
+        ("Cache-Control", "private"),
+        ("Cache-Status", "negative-cache; hit; detail=predicted"),
+        ("Vary", "Accept-Encoding"),
+        *[("Content-Encoding", "gzip")] * gzipped,
+    ]
 
 
 def hit_headers(entry: Entry, length: int, gzipped: bool, age_ms: int, fresh_ms: int) -> Headers:

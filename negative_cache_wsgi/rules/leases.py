@@ -6,8 +6,11 @@ from ..request.crawlers import Crawler
 from ..request.page import Page
 from ..settings import Settings
 from .decisions import FRESH, GuardSays, decide
-from .effects import stored
+from .effects import Confirmation, stored
 from .entry import Entry, Epoch, Record
+
+_USUAL_WAIT_MS = 5_000
+_LEAST_PATIENCE_MS = 500
 
 
 def is_held(left_ms: int, length_ms: int) -> bool:
@@ -46,7 +49,19 @@ def is_worth_waiting(
     now: int,
 ) -> bool:
     """Whether the page is known to have been dead, and one more 404 would answer this crawler."""
-    if not settings.max_wait_ms or entry.doubted or entry.dry_only:
+    if entry.doubted_from or entry.dry_only:
         return False
-    renewed = stored(settings, entry, entry.status, epoch, crawler.name, "crawl", now)
+    heard = Confirmation(page, epoch, crawler.name, "crawl", now)
+    renewed = stored(settings, record, entry, entry.status, heard)
     return decide(settings, record, renewed, epoch, guard, crawler, page, now) is FRESH
+
+
+def longest_wait_ms(settings: Settings, threaded: bool) -> int:
+    """A request that waits on a server without threads keeps a whole worker from people."""
+    return _USUAL_WAIT_MS * threaded if settings.max_wait_ms is None else settings.max_wait_ms
+
+
+def is_overdue(settings: Settings, entry: Entry, now: int) -> bool:
+    """The lease's holder has taken so much longer than the last render that it may be gone."""
+    taken_ms = lease_end(settings, now) - entry.checking_until
+    return settings.max_wait_ms is None and taken_ms > max(2 * entry.render_ms, _LEAST_PATIENCE_MS)

@@ -1,12 +1,12 @@
 """How long an entry answers, and how long its parts are kept."""
 
 from ..settings import DAY_MS, Settings
-from .entry import Entry, Record, Sight
+from .blindness import is_head_blind
+from .entry import Blindness, Entry, Record
 from .history import JUST_MS
-from .sight import is_head_blind
 
 # The time dead and the re-ask curve have to reach across a crawler's longest gaps.
-_REMEMBERED_MS = 366 * DAY_MS
+REMEMBERED_MS = 366 * DAY_MS
 
 
 def windows(settings: Settings, entry: Entry) -> tuple[int, int]:
@@ -22,8 +22,8 @@ def windows(settings: Settings, entry: Entry) -> tuple[int, int]:
     return fresh, life
 
 
-def recheck_method(settings: Settings, entry: Entry, sight: Sight, now: int) -> str:
-    return "GET" if is_head_blind(sight) or now - entry.stored_at >= settings.life_ms else "HEAD"
+def recheck_method(settings: Settings, entry: Entry, known: Blindness, now: int) -> str:
+    return "GET" if is_head_blind(known) or now - entry.stored_at >= settings.life_ms else "HEAD"
 
 
 def keep_body_s(settings: Settings) -> int:
@@ -32,6 +32,6 @@ def keep_body_s(settings: Settings) -> int:
 
 
 def keep_record_s(settings: Settings, record: Record) -> int:
-    if record.entries or record.disputed_at:
-        return max(_REMEMBERED_MS // 1000, keep_body_s(settings))
+    if record.entries or record.history.dead_at or record.disputed_at:
+        return max(REMEMBERED_MS // 1000, keep_body_s(settings))
     return JUST_MS // 1000

@@ -20,6 +20,7 @@ Connections = Annotated[int, Meta(ge=1, le=256, description="a whole number from
 Duration = Annotated[int, Meta(ge=1, le=2**42, description="whole milliseconds, 1 or more")]
 DurationOrZero = Annotated[int, Meta(ge=0, le=2**42, description="whole milliseconds, 0 or more")]
 Share = Annotated[float, Meta(ge=0, le=10, description="a number from 0 to 10, such as 0.5")]
+Chance = Annotated[float, Meta(ge=0, le=1, description="a number from 0 to 1, such as 0.02")]
 Text = Annotated[str, Meta(min_length=1, description="text that is not empty")]
 Texts = Annotated[tuple[Text, ...], Meta(description="a list of strings, none of them empty")]
 _HEADER = r"^[A-Za-z0-9][A-Za-z0-9_-]*\Z"
@@ -44,6 +45,7 @@ class Route(Struct, frozen=True, kw_only=True):
     prefix: Text | None = None
     contains: Text | None = None
     negative_cache: Flag = False
+    answer_unseen: Flag = False
     discover_targets: Flag = False
     ignore_params: Texts = ()
 
@@ -82,6 +84,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     life_ms: Duration = 6 * HOUR_MS
     max_fresh_ms: Duration | None = None
     fresh_growth: Share = 1 / 24
+    audit_share: Chance = 0.02
+    exists: Callable[[str], Any] | None = None
+    exists_url: Text | None = None
+    exists_timeout_ms: Duration = 250
     release: Text | None = None
     statuses: Statuses = (404, 410)
     exclude_bots: Texts = ()
@@ -94,7 +100,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_concurrent_checks: Count | None = None
     max_concurrent_captures: Count = 16
     check_timeout_ms: Duration = 30_000
-    max_wait_ms: DurationOrZero = 5_000
+    max_wait_ms: DurationOrZero | None = None
     staging_header: Header | None = "X-Staging"
     vary_headers: HeaderList = ()
     page_url: str | Callable[[Any], str | None] | None = None

@@ -158,6 +158,8 @@ def _route(key: str, value: Any) -> Route:
     for name, path in (("exact", route.exact), ("prefix", route.prefix)):
         if path is not None and not path.startswith("/"):
             raise bad_value(f"{key}.{name}", path, "a path that starts with '/'")
+    if route.answer_unseen and not route.negative_cache:
+        raise settings_error(f"{key!r} sets 'answer_unseen', which needs 'negative_cache' too.")
     if "*" in (route.exact or route.prefix or route.contains or ""):
         raise settings_error(
             f"{key!r} has a '*', but routes take no wildcards. For all pages under /products/, "
@@ -185,17 +187,17 @@ def _purge_token(key: str, value: Any) -> bytes | None:
     )
 
 
-def _render(key: str, value: Any) -> Any:
+def _function_of_url(key: str, value: Any) -> Any:
     if _is_unset(value):
         return None
     is_name = isinstance(value, str) and re.fullmatch(r"[\w.]+(:[\w.]+)?", value)
     try:
-        render = pkgutil.resolve_name(value) if is_name else value
+        function = pkgutil.resolve_name(value) if is_name else value
     except (ImportError, AttributeError, ValueError) as error:
         raise settings_error(f"{key!r} names {value!r}, which failed to import: {error}.") from None
-    if not callable(render):
+    if not callable(function):
         raise bad_value(key, value, "a callable on a URL, or its name as 'module:function'")
-    return render
+    return function
 
 
 def _statsd(key: str, value: Any) -> Any:
@@ -225,7 +227,8 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "schedule": lambda key, value: _section(Schedule, value, f"{key}."),
     "page_url": _page_url,
     "purge_token": _purge_token,
-    "render": _render,
+    "render": _function_of_url,
+    "exists": _function_of_url,
     "statsd": _statsd,
     "database": _database,
 }
@@ -253,6 +256,9 @@ def _check_together(settings: Settings) -> None:
         raise settings_error("'memcached' and 'redis' are both set. Entries live in one of them.")
     for address in settings.memcached or ():
         memcached_address(address)
-    template = settings.render_url
-    if template and not re.fullmatch(r"https?://[^/\s{]+/.*\{(url|quoted_url)\}.*", template):
-        raise bad_value("render_url", template, "a URL whose path holds {url} or {quoted_url}")
+    for key in ("render_url", "exists_url"):
+        template = getattr(settings, key)
+        if template and not re.fullmatch(r"https?://[^/\s{]+/.*\{(url|quoted_url)\}.*", template):
+            raise bad_value(key, template, "a URL whose path holds {url} or {quoted_url}")
+    if settings.exists and settings.exists_url:
+        raise settings_error("'exists' and 'exists_url' are both set. Keep one of them.")

@@ -9,7 +9,7 @@ from isal import igzip
 from xxhash import xxh3_64_digest
 
 from .contract import NoRoom
-from .node import Node
+from .nodes import Node
 
 HELD_BYTES = 32 << 20
 _OVERHEAD_BYTES = 300

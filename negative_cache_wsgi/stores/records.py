@@ -1,33 +1,28 @@
-"""Reads and writes each URL's record, so that no stale write wins."""
-
-from __future__ import annotations
+"""Reads and writes each URL's record, so that no stale write wins and no drop is lost."""
 
 import contextlib
 from binascii import b2a_base64
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import blake2b
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ..errors import StoreError
 from ..request.page import Page
-from ..rules.entry import Change, Epoch, Record
-from ..rules.history import emptied
+from ..request.urls import in_order
+from ..rules.entry import Ban, Change, Epoch, History, Record
+from ..rules.history import merged, purged
 from .contract import Connection, NoRoom, must_write, read
 from .formats import decode_record, encode, new_token
-from .node import Node
-from .nodes import Nodes
-
-if TYPE_CHECKING:
-    from .unsent import UnsentDrops
+from .histories import Histories
+from .nodes import Node, Nodes
+from .outbox import Outbox
 
 _ATTEMPTS = 5
 _DIGEST_CHARACTERS = 24
-_KEYS_AT_ONCE = 32
+_KEYS_AT_ONCE = 256
 _NO_RECORD = Record(b"")
 
 
@@ -41,67 +36,65 @@ class Reading(Struct, gc=False):
     key_is_free: bool
 
 
-class Records:
-    """Every method raises StoreError if its node fails."""
+class Records(Struct):
+    """Every method raises StoreError if its node fails. A drop or a ban is then sent later."""
 
-    def __init__(self, nodes: Nodes, unsent: UnsentDrops, keep_s: Callable[[Record], int]) -> None:
-        self._nodes, self._unsent, self._keep_s = nodes, unsent, keep_s
+    nodes: Nodes
+    outbox: Outbox
+    histories: Histories
+    keep_s: Callable[[Record], int]
+    now: Callable[[], int]
 
     def place(self, page: Page) -> tuple[Node, bytes]:
-        nodes, digest = self._nodes, blake2b((page.origin + page.resource).encode()).digest()
-        key = nodes.prefix + b2a_base64(digest)[:_DIGEST_CHARACTERS]
-        return nodes.only or nodes.holding(key), key
+        """Every order of a query's parameters has the same record, so that one drop covers all."""
+        return self._place(page.origin + in_order(page.resource))
 
     def read(self, page: Page) -> Reading:
         node, key = self.place(page)
-        if node.owed and (key in node.owed or node.epoch_key in node.owed):
-            raise StoreError(f"{node.name} has yet to receive this page's drop")
-        if (node.may_be_behind or node.pool.down) and self._is_behind(node):
+        if node.owed or ((node.may_be_behind or node.pool.down) and self._is_behind(node)):
             raise StoreError(f"{node.name} has yet to receive the drops that it missed")
-        stored, stored_epoch = node.run(read, (key, node.epoch_key))
-        epoch = node.epoch_in(stored_epoch) or self._nodes.renew_epoch(node, stored_epoch)
+        (stored, _), (_, epoch) = node.read(key)
         return Reading(node, key, epoch, decode_record(stored), stored is None)
 
-    def read_many(self, pages: Iterable[Page]) -> Iterator[tuple[Page, Record | None]]:
-        """Leaves out the pages whose node fails."""
-        by_node = defaultdict(list)
-        for page in pages:
-            node, key = self.place(page)
-            by_node[node].append((key, page))
-        for node, placed in by_node.items():
-            with contextlib.suppress(StoreError):
-                for start in range(0, len(placed), _KEYS_AT_ONCE):
-                    keys, some = zip(*placed[start : start + _KEYS_AT_ONCE], strict=True)
-                    yield from zip(some, map(decode_record, node.run(read, keys)), strict=True)
+    def read_many(self, node: Node, pages: Sequence[Page]) -> Iterator[tuple[Page, Record | None]]:
+        for start in range(0, len(pages), _KEYS_AT_ONCE):
+            some = pages[start : start + _KEYS_AT_ONCE]
+            values = node.run(read, [self.place(page)[1] for page in some])
+            yield from zip(some, map(decode_record, values), strict=True)
+
+    def whole_history(self, page: Page, reading: Reading) -> History:
+        """With what the database has kept of it."""
+        history = merged((reading.record or _NO_RECORD).history, self.histories.get(reading.key))
+        if not (history.dead_at or history.found_at) and in_order(page.resource) != page.resource:
+            # Records of format 2 were kept under the parameters in the order that they came.
+            node, key = self._place(page.url)
+            history = merged(history, (decode_record(*node.run(read, [key])) or _NO_RECORD).history)
+        return history
 
     def reserve(self, reading: Reading) -> None:
         """Call before asking the origin: gives a URL without a record a generation to write to."""
-
-        def write(connection: Connection, _: None) -> Record:
-            if not reading.key_is_free:
-                return self._begin(connection, reading.key, _NO_RECORD)
-            # If another request's offer wins, this one's write is refused later.
-            record = Record(new_token())
-            connection.offer(reading.key, encode(record), self._keep_s(record))
-            return record
-
         if reading.record is None:
-            reading.record = reading.node.run(write)
+            record = Record(new_token())
+            item = reading.key, encode(record), self.keep_s(record)
+            if reading.key_is_free:
+                # If another request's offer wins, this one's write is refused later.
+                reading.node.run(lambda connection, _: connection.offer(*item))
+            else:
+                reading.node.run(lambda connection, _: must_write(connection, *item))
+            reading.record = record
 
     def update(self, reading: Reading, change: Change) -> bool:
-        """False if the page was dropped or invalidated since the reading, or `change` declined."""
+        """False if the page was dropped since the reading, or `change` declined."""
+        generation = reading.record and reading.record.generation
 
-        def while_unchanged(record: Record, epoch: Epoch | None) -> Record | None:
-            before = reading.record
-            if before is None or record.generation != before.generation:
-                return None
-            return change(record) if epoch and epoch.token == reading.epoch.token else None
+        def fenced(record: Record) -> Record | None:
+            return change(record) if record.generation == generation else None
 
-        return bool(self._swap(reading.node, reading.key, while_unchanged))
+        return bool(self._swap(reading.node, reading.key, fenced))
 
     def amend(self, reading: Reading, change: Change) -> None:
         """For a change that is right whatever has happened to the record since the reading."""
-        self._swap(reading.node, reading.key, lambda record, _: change(record))
+        self._swap(reading.node, reading.key, change)
 
     def supersede(self, page: Page, change: Change) -> bool:
         """Changes the record as it is now, and starts a generation. False if `change` declined.
@@ -109,80 +102,156 @@ class Records:
         If that cannot be done, the page is dropped.
         """
 
-        def anew(record: Record, _: Epoch | None) -> Record | None:
+        def anew(record: Record) -> Record | None:
             changed = change(record)
             return changed and replace(changed, generation=new_token())
 
+        node, key = self.place(page)
         with contextlib.suppress(StoreError):
-            if (done := self._swap(*self.place(page), anew)) is not None:
-                return done
-        self.drop(page)
+            if (written := self._swap(node, key, anew)) is not None:
+                if isinstance(written, Record) and written.entries:
+                    node.count_drop()
+                return bool(written)
+        self.purge([page])
         return True
 
-    def drop(
-        self, page: Page, what_stays: Callable[[Record], Record] = emptied, insist: bool = False
-    ) -> bool:
-        """Starts a generation without entries. Says whether the page had any."""
+    def drop(self, page: Page, what_stays: Callable[[Record], Record]) -> None:
+        """After the origin has found the page."""
         node, key = self.place(page)
-        return bool(node.send(partial(self._drop, what_stays=what_stays), key, insist))
+        self._drop(node, [key], what_stays)
 
-    def send_unsent(self, node: Node) -> None:
-        """The drops that any process has left in the database."""
-        for key in self._unsent.taking(node):
-            node.run(node.replace_epoch if key == node.epoch_key else self._drop, key)
+    def purge(self, pages: Iterable[Page], insist: bool = False) -> bool:
+        """Whether any had an entry. `insist` tries a node that has just failed."""
+        keys = defaultdict(list)
+        for node, key in {self.place(page) for page in pages}:
+            keys[node].append(key)
+        if insist and not self.nodes.only:
+            self.nodes.epochs()  # Workers with another list of nodes may have used them since.
+        return any(self._on_each(keys, lambda node: self._drop(node, keys[node]), insist))
 
-    def purge(self, pages: Iterable[Page], insist: bool) -> bool:
-        """Whether any had an entry. It drops all that it can before it raises."""
-        found, failure = False, None
-        if insist:
-            self._nodes.agree_on_layout()
-        for page in pages:
+    def ban(self, ban: Ban, nodes: Iterable[Node], insist: bool = False) -> None:
+        def send(node: Node) -> None:
             try:
-                found |= self.drop(page, insist=insist and failure is None)
-            except StoreError as error:
-                failure = failure or error
-        if failure:
-            raise failure
-        return found
+                self._learn_serial(node)
+                node.ban(ban)
+            except StoreError:
+                node.owe(node.epoch_key + ban.prefix.encode().hex().encode())
+                raise
+
+        self._on_each(nodes, send, insist)
+
+    def send_owed(self, node: Node) -> None:
+        """The drops that this process could not send."""
+        node.pool.recover()
+        if owed := node.owed.copy():
+            self.resend(node, list(owed))
+            for key, token in owed.items():
+                node.settle_debt(key, token)
+
+    def resend(self, node: Node, keys: Sequence[bytes]) -> None:
+        if pages := [key for key in keys if not key.startswith(node.epoch_key)]:
+            self._send_drops(node, pages, None)
+            node.count_drop()  # An earlier try may have got as far as the records.
+        for key in sorted({*keys} - {*pages}):
+            prefix = bytes.fromhex(key.removeprefix(node.epoch_key).decode()).decode()
+            node.ban(Ban("invalidation", self.now(), prefix=prefix))
+
+    def _place(self, url: str) -> tuple[Node, bytes]:
+        nodes = self.nodes
+        key = nodes.prefix + b2a_base64(blake2b(url.encode()).digest())[:_DIGEST_CHARACTERS]
+        return nodes.only or nodes.holding(key), key
 
     def _is_behind(self, node: Node) -> bool:
         node.run(lambda *_: None)  # Raises unless it is back.
         # While the database fails, the guard lets nothing answer.
         with contextlib.suppress(StoreError):
-            node.may_be_behind = self._unsent.any_for(node)
+            node.may_be_behind = node in self.outbox.poll()
             return node.may_be_behind
         return False
 
+    def _learn_serial(self, node: Node) -> None:
+        """Or a script's own drop could raise the serial past the sign of a lost one."""
+        if not node.serial:
+            with contextlib.suppress(StoreError):
+                self.outbox.poll()
+
+    def _on_each(
+        self, nodes: Iterable[Node], work: Callable[[Node], object], insist: bool
+    ) -> list[object]:
+        """Reaches every node that it can before it raises."""
+        results, failures = [], []
+        for node in nodes:
+            if insist:
+                with contextlib.suppress(StoreError):
+                    node.pool.recover()
+            try:
+                results.append(work(node))
+            except StoreError as error:
+                failures.append(str(error))
+        if failures:
+            raise StoreError("; ".join(failures))
+        return results
+
     def _drop(
-        self, connection: Connection, key: bytes, what_stays: Callable[[Record], Record] = emptied
+        self, node: Node, keys: list[bytes], what_stays: Callable[[Record], Record] | None = None
     ) -> bool:
-        # As it is now: during a render, other requests may have added to its history.
-        record = decode_record(*connection.read([key])) or _NO_RECORD
-        self._begin(connection, key, what_stays(record))
-        return bool(record.entries)
+        try:
+            self._learn_serial(node)
+            return self._send_drops(node, keys, what_stays)
+        except StoreError:
+            for key in keys:
+                node.owe(key)
+                self.histories.note(key, History(found_at=self.now()))
+            raise
 
-    def _begin(self, connection: Connection, key: bytes, record: Record) -> Record:
-        record = replace(record, generation=new_token())
-        must_write(connection, key, encode(record), self._keep_s(record))
-        return record
+    def _send_drops(
+        self, node: Node, keys: list[bytes], what_stays: Callable[[Record], Record] | None
+    ) -> bool:
+        """A read and a write for all the keys, and a third round trip if there was an entry."""
+        now, found = self.now(), False
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            some, items, is_real = keys[start : start + _KEYS_AT_ONCE], [], False
+            # As they are now: during a render, other requests may have added to them.
+            values, epoch = node.read(*some)
+            for key, value in zip(some, values, strict=False):
+                old = decode_record(value) or _NO_RECORD
+                new = what_stays(old) if what_stays else purged(old, now)
+                items.append((key, encode(replace(new, generation=new_token())), self.keep_s(new)))
+                if old.history.dead_since or not old.history.found_at:
+                    self.histories.note(key, new.history)
+                found |= bool(old.entries)
+                is_reserved = value is not None and old.history == _NO_RECORD.history
+                # A purge also counts where a first 404 may be on its way.
+                is_real |= bool(old.entries) or (is_reserved and not what_stays)
+            node.run(_write_all, items)
+            if is_real:
+                node.count_drop(epoch)
+        return found
 
-    def _swap(
-        self, node: Node, key: bytes, change: Callable[[Record, Epoch | None], Record | None]
-    ) -> bool | None:
-        """False if there is no record or `change` declined, and None if it could not be written."""
+    def _swap(self, node: Node, key: bytes, change: Change) -> Record | bool | None:
+        """What it wrote. False if there is no record or `change` declined; None if it failed."""
 
-        def swap(connection: Connection, _: None) -> bool | None:
+        def swap(connection: Connection, _: None) -> Record | bool | None:
             for _attempt in range(_ATTEMPTS):
-                stored, epoch = connection.read((key, node.epoch_key))
-                record = decode_record(stored)
-                record = record and change(record, node.epoch_in(epoch))
-                if stored is None or record is None:
+                (stored,) = connection.read([key])
+                old = decode_record(stored)
+                new = old and change(old)
+                if stored is None or old is None or new is None:
                     return False
-                if connection.swap(key, stored, encode(record), self._keep_s(record)):
-                    return True
+                if connection.swap(key, stored, encode(new), self.keep_s(new)):
+                    if new.history != old.history:
+                        self.histories.note(key, new.history)
+                    return new
             return None
 
         try:
             return node.run(swap)
         except NoRoom:
             return None
+
+
+def _write_all(connection: Connection, items: Sequence[tuple[bytes, bytes, int]]) -> None:
+    try:
+        connection.write_all(items)
+    except NoRoom:
+        raise StoreError("it is full, and evicts nothing") from None

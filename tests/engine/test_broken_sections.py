@@ -28,7 +28,7 @@ def test_three_pages_that_come_back_refuse_the_rest_on_every_worker(make_site, s
         hits(site, [path, *OTHERS[:10]])
 
     assert hits(other, [*SECTION, "/old-cap"]) == {"/old-cap"}
-    assert site.outcomes["breaker-opened"] == site.outcomes["breaker-closed"] == 1
+    assert site.outcomes["breaker-suspected"] == 1
     assert len(warnings_about("are back", caplog)) == 1
 
 

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from negative_cache_wsgi.engine.bursts import Bursts, Wait
+from negative_cache_wsgi.engine.leases import Bursts
+from negative_cache_wsgi.engine.lookup import Wait
 
 from ..support.servers import wait_until
 from ..support.site import BINGBOT, SHOP

@@ -168,7 +168,8 @@ def test_a_slow_404_loses_to_what_came_after_it_began(site, later):
         }[later]()
 
     assert site.crawl("/hat").status == 200
-    assert site.outcomes == {"write-failed": 1}
+    banned = {"stored": 1, "invalidated": 1}
+    assert site.outcomes == (banned if later == "invalidate" else {"write-failed": 1})
 
 
 def test_a_slow_404_and_another_devices_404_are_both_stored(site):

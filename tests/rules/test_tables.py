@@ -11,17 +11,17 @@ from negative_cache_wsgi.rules import decisions as d
 from negative_cache_wsgi.rules import leases
 from negative_cache_wsgi.rules.clients import Scope, is_crawl
 from negative_cache_wsgi.rules.effects import effect_of
-from negative_cache_wsgi.rules.entry import Breaker, Entry, Epoch, Lifetime, Outage, Record, Sight
+from negative_cache_wsgi.rules.entry import Ban, Bans, Blindness, Entry, Epoch, Lifetime, Record
 from negative_cache_wsgi.rules.headers import ResponseHead
 from negative_cache_wsgi.rules.refusals import head_refusal
 from negative_cache_wsgi.settings import DAY_MS, HOUR_MS, Route, Settings
 
-ARMED = Settings(enabled=True, dry_run=False)
+ARMED = Settings(enabled=True, dry_run=False, audit_share=0)
 CRAWLER = Crawler("googlebot", mobile=False, excluded=False, discovers=True)
 EXCLUDED = replace(CRAWLER, excluded=True)
 EPOCH = Epoch(b"now")
 T = 1000 * DAY_MS
-ENTRY = Entry(404, EPOCH.token, T, stored_at=T, dead_since=T, told={"googlebot": T})
+ENTRY = Entry(404, EPOCH.token, T, stored_at=T, dead_since=T, witnesses={"googlebot": T})
 CACHED = Route(prefix="/", negative_cache=True)
 
 
@@ -72,8 +72,12 @@ def decide(hours=0, guard="clear", crawler=CRAWLER, epoch=(), settings=(), recor
 DRY = {"dry_run": True}
 GROWING = {"max_fresh_ms": 90 * DAY_MS, "fresh_growth": 1}
 LATER = {"token": b"later"}
-OUTAGE = {"breaker": Breaker(outages=(Outage(T, T + 1),))}
-BLIND = {"sights": {"/": Sight(2**62, 2**62)}}
+OUTAGE = {"bans": Bans(1, (Ban("outage", T + 1, since=T, number=1),))}
+SUSPICION = {"bans": Bans(1, (Ban("suspicion", T + 1, since=T, number=1),))}
+HATS, CAPS = ({"bans": Bans(1, (Ban("invalidation", T, 0, it, 1),))} for it in ("/hats/", "/caps/"))
+OLD = {"dead_since": T - DAY_MS}
+AUDITING = {**GROWING, "audit_share": 1}
+BLIND = {"blindness": {"/": Blindness(2**62, 2**62)}}
 BING = replace(CRAWLER, name="bingbot")
 
 
@@ -95,24 +99,36 @@ BING = replace(CRAWLER, name="bingbot")
         ({"guard": "error", "crawler": EXCLUDED}, d.GUARD_ERROR),
         ({"guard": "target"}, d.GUARDED_TARGET),
         ({"guard": "listed"}, d.GUARDED_LISTED),
-        ({"epoch": LATER, "guard": "listed"}, d.INVALIDATED),
+        ({"epoch": LATER, "guard": "listed"}, d.STORE_LOST),
         ({"hours": 6, "epoch": LATER}, d.MISS),
-        ({"epoch": {"sections": (("/hats/", 1),), "sections_seen": 1}}, d.INVALIDATED),
-        ({"epoch": {"sections": (("/caps/", 1),), "sections_seen": 1}}, d.FRESH),
+        ({"epoch": HATS}, d.INVALIDATED),
+        ({"epoch": CAPS}, d.FRESH),
+        ({"epoch": HATS, "bans_seen": 1}, d.FRESH),
+        ({"release": "1", **OLD}, d.FRESH),
+        ({"epoch": OUTAGE, **OLD}, d.IN_OUTAGE),
+        ({"epoch": OUTAGE, "checked_at": T - 1}, d.FRESH),
+        ({"epoch": SUSPICION}, d.IN_OUTAGE),
+        ({"epoch": SUSPICION, **OLD}, d.FRESH),
+        ({"hours": 6, "settings": AUDITING, **OLD}, d.FRESH),
+        ({"hours": 6.001, "settings": AUDITING, **OLD}, d.AUDIT),
+        ({"hours": 7, "settings": {**AUDITING, **DRY}, **OLD}, d.AUDIT),
+        ({"doubted_from": T + HOUR_MS}, d.FRESH),
+        ({"doubted_from": T + HOUR_MS, "hours": 1}, d.DOUBTED),
+        ({"doubted_from": T + DAY_MS}, d.DOUBTED),
         ({"release": "1", "epoch": OUTAGE}, d.OTHER_RELEASE),
         ({"epoch": OUTAGE, "guard": "listed"}, d.IN_OUTAGE),
         ({"epoch": BLIND}, d.FRESH),
         ({"epoch": BLIND, "hours": 1}, d.BLIND),
         ({"epoch": BLIND, "checked_by": "HEAD"}, d.BLIND),
-        ({"doubted": True, "record": {"disputed_at": T}}, d.DOUBTED),
+        ({"doubted_from": T, "record": {"disputed_at": T}}, d.DOUBTED),
         ({"record": {"disputed_at": T}, "settings": DRY}, d.DISPUTED),
         ({"record": {"disputed_at": T - DAY_MS}, "dead_since": T - DAY_MS}, d.FRESH),
         ({"record": {"disputed_at": T - 14 * DAY_MS}}, d.FRESH),
         ({"crawler": BING, "hours": 0.999}, d.FRESH),
         ({"crawler": BING, "hours": 1}, d.NEW_CRAWLER),
         ({"crawler": BING, "record": {"fell_at": T}}, d.NEW_CRAWLER),
-        ({"crawler": BING, "hours": 1, "told": {"bingbot": T - 22 * HOUR_MS}}, d.STALE),
-        ({"crawler": BING, "hours": 1, "told": {"bingbot": T - 23 * HOUR_MS}}, d.NEW_CRAWLER),
+        ({"crawler": BING, "hours": 1, "witnesses": {"bingbot": T - 22 * HOUR_MS}}, d.STALE),
+        ({"crawler": BING, "hours": 1, "witnesses": {"bingbot": T - 23 * HOUR_MS}}, d.NEW_CRAWLER),
         ({"hours": 0.5, "lifetime": Lifetime(1000, HOUR_MS)}, d.STALE),
         ({"hours": 0.5, "lifetime": Lifetime(1000, 1000)}, d.EXPIRED),
         ({"hours": 1, "lifetime": Lifetime(DAY_MS, DAY_MS, no_stale=True)}, d.EXPIRED),
@@ -146,7 +162,9 @@ def test_whether_an_entry_answers(case, expected):
     ids=lambda value: getattr(value, "name", None),
 )
 def test_what_a_response_does(decision, method, status, expected):
-    assert effect_of(ARMED, decision, ENTRY, EPOCH, Sight(), method, status, False, T) == expected
+    assert (
+        effect_of(ARMED, decision, ENTRY, EPOCH, Blindness(), method, status, False, T) == expected
+    )
 
 
 @pytest.mark.parametrize(

@@ -104,7 +104,7 @@ def test_a_failover_to_a_replica_that_missed_a_purge_brings_nothing_back(
         server.stop()
 
         assert not site.crawl(PATHS[0]).from_storage
-        assert site.outcomes["invalidated"] == 1
+        assert site.outcomes["store-lost"] == 1
 
 
 def test_a_primary_that_is_demoted_under_its_connections_is_not_read(make_site, server, replica):

@@ -40,6 +40,7 @@ class Fleet:
         for site in self.workers:
             # The machine does the housekeeping itself, so that a run can be repeated.
             site.cache.runtime._tending.stop()
+            site.cache.runtime._saving.stop()
             site.cache.runtime._forwarding.stop()
             site.cache.runtime.engine.doubts.job.stop()
             site.cache.metrics.close()

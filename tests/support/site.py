@@ -127,6 +127,7 @@ class Site:
             "sitemap_refresh_ms": 0,
             "database": folder / "cache.sqlite3",
             "statsd": self.tally,
+            "audit_share": 0,
             # A busy test machine must not look like a hung store.
             "store_timeout_ms": 10_000,
             **settings,
@@ -171,10 +172,12 @@ class Site:
         wait_until(lambda: runtime.asker.taken <= len(runtime.rechecks.running), what="a probe")
         runtime.engine.doubts.job.run_once()
         runtime.sightings.job.run_once()
+        runtime.books.job.run_once()
 
     def tend(self):
         """What the background threads do for a store that has failed."""
         self.cache.runtime.tend()
+        self.cache.runtime._saving.run_once()
         self.cache.runtime.forward_drops()
 
     def counted(self, series=""):

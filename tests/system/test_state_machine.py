@@ -196,6 +196,7 @@ class Crawling(RuleBasedStateMachine):
         self.crawl(0, 0, GOOGLEBOT, "GET", 404, slow=False)
         self.fleet.clock.advance(hours=2)
         rechecked = [x.is_recheck for x in self.crawl(0, 0, GOOGLEBOT, "GET", 404, slow=False)]
+        self.fleet.workers[0].cache.runtime.probes._passed.clear()  # or they would back off
         probes, self.fleet.blind_to = len(self.fleet.probes), blind_to
         self.crawl(0, next(self.others), GOOGLEBOT, "GET", 200, slow=False)
         self.fleet.blind_to = ()

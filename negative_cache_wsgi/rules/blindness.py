@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ..settings import HOUR_MS, Route, Settings
-from .entry import Entry, Epoch, Sight
+from .entry import Blindness, Entry, Epoch
 from .history import is_found
 
 Finding = Literal["probe-ok", "probe-head-blind", "probe-blind", "probe-error"]
@@ -13,32 +13,32 @@ Finding = Literal["probe-ok", "probe-head-blind", "probe-blind", "probe-error"]
 HEAD_REFUSED = (405, 501)
 _MANY_CONFIRMED = 10
 _STILL = 2**62
-_CLEAR = Sight()
+_CLEAR = Blindness()
 
 
 def route_name(route: Route) -> str:
     return route.exact or route.prefix or route.contains or ""
 
 
-def sight_of(epoch: Epoch, route: Route) -> Sight:
-    return epoch.sights.get(route_name(route), _CLEAR) if epoch.sights else _CLEAR
+def blindness_of(epoch: Epoch, route: Route) -> Blindness:
+    return epoch.blindness.get(route_name(route), _CLEAR) if epoch.blindness else _CLEAR
 
 
-def is_head_blind(sight: Sight) -> bool:
-    return sight.head_blind_until == _STILL
+def is_head_blind(known: Blindness) -> bool:
+    return known.head_until == _STILL
 
 
-def is_blind(sight: Sight) -> bool:
-    return sight.get_blind_until == _STILL
+def is_blind(known: Blindness) -> bool:
+    return known.get_until == _STILL
 
 
-def was_confirmed_blindly(sight: Sight, entry: Entry) -> bool:
+def was_confirmed_blindly(known: Blindness, entry: Entry) -> bool:
     if entry.checked_by == "HEAD":
-        return entry.checked_at <= sight.head_blind_until
-    return entry.checked_by == "GET" and entry.checked_at <= sight.get_blind_until
+        return entry.checked_at <= known.head_until
+    return entry.checked_by == "GET" and entry.checked_at <= known.get_until
 
 
-def is_probe_due(known: Sight, confirmed: int, passed: int, since_ms: int) -> bool:
+def is_probe_due(known: Blindness, confirmed: int, passed: int, since_ms: int) -> bool:
     """`confirmed` counts since the last probe, and `passed` the probes that were ok in a row.
 
     Where re-checks are few, hourly probes would cost more renders than the cache saves.
@@ -63,11 +63,11 @@ def finding(settings: Settings, head_status: int, get_status: int | None) -> Fin
 
 
 def after_probe(epoch: Epoch, route: Route, result: Finding, now: int) -> Epoch:
-    before = sight_of(epoch, route)
-    sight = Sight(
-        min(before.head_blind_until, now) if result == "probe-ok" else _STILL,
-        _STILL if result == "probe-blind" else min(before.get_blind_until, now),
+    before = blindness_of(epoch, route)
+    known = Blindness(
+        min(before.head_until, now) if result == "probe-ok" else _STILL,
+        _STILL if result == "probe-blind" else min(before.get_until, now),
     )
-    if result == "probe-error" or sight == before:
+    if result == "probe-error" or known == before:
         return epoch
-    return replace(epoch, sights={**epoch.sights, route_name(route): sight})
+    return replace(epoch, blindness={**epoch.blindness, route_name(route): known})

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from negative_cache_wsgi import StoreError
-from negative_cache_wsgi.stores import node, unsent
+from negative_cache_wsgi.stores import nodes, outbox
 
 from ..database.tables import contents, engine_for
 from ..support.faults import hits, wait_for_hits, warnings_about
@@ -33,6 +33,7 @@ def worker(make_site, server, database):
             site = make_site(**{kind: store}, **database, **settings)
             site.relay, relay.is_cut = relay, is_cut
             site.cache.runtime._tending.stop()
+            site.cache.runtime._saving.stop()
             site.cache.runtime._forwarding.stop()
             return site
 
@@ -80,7 +81,7 @@ def test_so_does_an_invalidation(worker, serving):
 
 
 def test_others_send_the_drops_of_a_worker_that_is_cut_off(worker, serving, monkeypatch):
-    monkeypatch.setattr(unsent, "_BATCH", 2)
+    monkeypatch.setattr(outbox, "_BATCH", 2)
     cut_off = worker(is_cut=True)
     find_alive(cut_off, PATHS[:5])
 
@@ -149,7 +150,7 @@ def test_a_drop_saved_again_while_it_is_being_sent_is_not_forgotten(worker, serv
     cut_off, runtime = worker(is_cut=True), serving.cache.runtime
     find_alive(cut_off, PATHS[:1])
     cut_off.tend()
-    taking = runtime._unsent.taking(runtime.nodes.only)
+    taking = runtime.outbox.taking(runtime.nodes.only)
     key = next(taking)
 
     find_alive(cut_off, PATHS[:1])
@@ -158,7 +159,7 @@ def test_a_drop_saved_again_while_it_is_being_sent_is_not_forgotten(worker, serv
     assert list(taking) == [key]
 
 
-@pytest.mark.parametrize(("module", "limit"), [(node, "MAX_OWED"), (unsent, "MAX_UNSENT")])
+@pytest.mark.parametrize(("module", "limit"), [(nodes, "MAX_OWED"), (outbox, "MAX_UNSENT")])
 def test_too_many_become_one_invalidation(
     worker, serving, database, tmp_path, monkeypatch, module, limit
 ):
@@ -183,15 +184,15 @@ def test_another_namespace_is_not_held_up(worker):
 
 def test_one_nodes_drops_hold_up_no_other_node(make_site, memcached):
     with Memcached() as second, contextlib.closing(Relay(second)) as relay:
-        nodes, paths = [memcached.address, relay.address], [f"/hat-{n}" for n in range(40)]
-        script = make_site(memcached=nodes)
+        addresses, paths = [memcached.address, relay.address], [f"/hat-{n}" for n in range(40)]
+        script = make_site(memcached=addresses)
         wait_for_hits(script, paths)
         relay.is_cut = True
         on_first = hits(script, paths)
         find_alive(script, {*paths} - on_first)
         script.cache.close()
 
-        site = make_site(memcached=nodes)
+        site = make_site(memcached=addresses)
         assert hits(site, on_first) == on_first != set(paths)
         relay.is_cut = False
         assert hits(site, paths) == on_first

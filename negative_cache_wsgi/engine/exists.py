@@ -1,0 +1,105 @@
+"""Asks the app whether a page exists, through `exists` or `exists_url`, within a deadline."""
+
+import asyncio
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from inspect import isawaitable
+from typing import Any
+
+import requests
+
+from ..metrics.catalog import CACHE
+from ..metrics.recorder import Metrics
+from ..request.urls import fill_in
+from ..request.variables import CONTEXT
+from ..rules.decisions import EXISTS
+from ..rules.history import is_found
+from ..settings import Settings
+from ..support.background import FaultLog
+from ..support.frameworks import leaving_no_resources
+from ..support.redaction import redact
+from ..support.threads import Threads
+from .lookup import Lookup, Wait, Word
+
+# Each may hold a connection to the site's database.
+MAX_CALLS = 8
+_FAILED = "failed"
+_HEADERS = {"User-Agent": "negative-cache-exists"}
+
+
+class Exists:
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        self._function, self._template = settings.exists or self._over_http, settings.exists_url
+        self._timeout_s, self._metrics = settings.exists_timeout_ms / 1000, metrics
+        self.threads = Threads("exists", MAX_CALLS)
+        self._places = threading.BoundedSemaphore(MAX_CALLS)  # A call that hangs keeps its place.
+        self._faults = FaultLog()
+
+    def ask(self, lookup: Lookup) -> Wait | None:
+        """Before an answer. Where it may predict, it is also set against every origin response."""
+        decision, page = lookup.decision, lookup.page
+        is_tested = page.route.answer_unseen and lookup.reading is not None
+        if not (decision.answers or decision.predicts_answer or is_tested):
+            return None
+        if not self._places.acquire(blocking=False):
+            self._metrics.tally((CACHE, "exists-error"))
+            return None
+        call: Future[Word] = Future()
+        call.set_running_or_notify_cancel()
+        loop = lookup.request[CONTEXT][0] if CONTEXT in lookup.request else None
+        try:
+            self.threads.run(lambda: self._run(page.url, loop, call))
+        except BaseException:
+            self._places.release()
+            raise
+        return Wait(lookup, self._timeout_s, call)
+
+    def hear(self, lookup: Lookup, call: Future[Word]) -> None:
+        word = call.result() if call.done() else _FAILED
+        if isinstance(word, str):
+            self._metrics.tally((CACHE, "exists-error"))
+        else:
+            lookup.exists = word
+        if lookup.exists and (lookup.decision.answers or lookup.decision.predicts_answer):
+            lookup.decision = EXISTS
+
+    def _run(self, url: str, loop: asyncio.AbstractEventLoop | None, call: Future[Word]) -> None:
+        result: Word = _FAILED
+        try:
+            word = self._function(url)
+            if isawaitable(word):
+                word = self._await(
+                    asyncio.wait_for(leaving_no_resources(word), self._timeout_s), loop
+                )
+            if not (word is None or isinstance(word, bool)):
+                raise TypeError(f"it returned a {type(word).__name__}, not True, False or None")
+            result = word
+        except Exception as error:
+            self._faults.report("ask 'exists'", error)
+        finally:
+            self._places.release()
+            call.set_result(result)
+
+    def _await(self, work: Coroutine[Any, Any, Any], loop: asyncio.AbstractEventLoop | None) -> Any:
+        if loop is None:
+            return asyncio.run(work)
+        return asyncio.run_coroutine_threadsafe(work, loop).result(2 * self._timeout_s)
+
+    def _over_http(self, url: str) -> bool:
+        """On a connection of its own, so that it can never read another call's answer."""
+        address = fill_in(self._template or "", url)
+        try:
+            with requests.get(
+                address,
+                headers=_HEADERS,
+                timeout=self._timeout_s,
+                allow_redirects=False,
+                stream=True,
+            ) as response:
+                status = response.status_code
+        except requests.RequestException as error:  # Its message holds the address, and any token.
+            raise OSError(f"{redact(address)}: {type(error).__name__}") from None
+        if status not in (404, 410) and not is_found(status):
+            raise OSError(f"{redact(address)} gave the status {status}")
+        return is_found(status)
