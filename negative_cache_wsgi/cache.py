@@ -93,15 +93,9 @@ class Cache:
         pid = getpid()
         if runtime := self._runtimes.get(pid):
             return runtime
-        for inherited in list(self._runtimes.values()):
-            if inherited.pid != pid:
-                inherited.disown()
         new = self._new_runtime(self.settings, self._backend, self._ask_origin, self._clock)
         # No lock, since one could be held at a fork: of two racing threads, the first wins.
-        runtime = self._runtimes.setdefault(pid, new)
-        if runtime is not new:
-            new.disown()
-        return runtime
+        return self._runtimes.setdefault(pid, new)
 
     def _adopt(self, settings: Settings) -> None:
         """Only while it is closed."""

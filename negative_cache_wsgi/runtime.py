@@ -118,7 +118,6 @@ class Runtime:
         self.engine = self._engine()
         self.rechecks = self.engine.rechecks
         self._reconnected_at = time.monotonic()
-        self._file: int | None = None
         self._tending = Periodic("tend connections", 0.5, self.tend)
         self._saving = Periodic("save drops and histories", 0.5, self.save)
         self._forwarding = Periodic("forward missed drops", _POLL_EVERY_S, self.forward_drops)
@@ -188,7 +187,6 @@ class Runtime:
 
     def start(self, walk: bool) -> None:
         """Starts the background work of a process that lives long."""
-        self._file = self.database.file_identity()
         self.metrics.start()
         if self.settings.enabled:
             self.journal.start()
@@ -240,9 +238,8 @@ class Runtime:
         if self.settings.enabled:
             with contextlib.suppress(StoreError):
                 self.fit_store()
-        had, self._file = self._file, self.database.file_identity()
-        replaced = had is not None and had != self._file
-        if replaced or time.monotonic() - self._reconnected_at > _RECONNECT_EVERY_S:
+        self.database.let_go_of_deleted_file()
+        if time.monotonic() - self._reconnected_at > _RECONNECT_EVERY_S:
             self._reconnected_at = time.monotonic()
             self._close_connections()
             for node in self.nodes.all:
@@ -300,10 +297,6 @@ class Runtime:
             except RuntimeError:
                 finish()  # Python 3.12 starts no thread during its exit.
         self._close_connections()
-
-    def disown(self) -> None:
-        """Call in a forked child. Its parent's sockets are left alone: closing ends the session."""
-        atexit.unregister(self._close_at_exit)
 
     def _close_at_exit(self) -> None:
         if os.getpid() == self.pid:

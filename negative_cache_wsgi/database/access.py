@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from typing import Any
 
@@ -147,12 +147,13 @@ class Database:
             connection.execute(sites.update().where(sites.c.id == self.site).values(id=self.site))
         return f"Read and wrote {self.backend.name}."
 
-    def file_identity(self) -> int | None:
-        """Changes when a SQLite file is deleted or replaced."""
-        try:
-            return self.backend.path.stat().st_ino if self.backend.path else None
-        except OSError:
-            return None
+    def let_go_of_deleted_file(self) -> None:
+        """A connection would go on using a SQLite file that was deleted or replaced."""
+        if path := self.backend.path:
+            with suppress(OSError):
+                if str(path.stat().st_ino).encode() == self.server:
+                    return
+            self.close_idle()
 
     def is_writable(self) -> bool:
         """False for a SQLite file that a script had better not open.
