@@ -20,9 +20,6 @@ class Connection(Protocol):
     A value is wanted for `keep_s` seconds, or FOREVER. It may be lost sooner, and may last longer.
     """
 
-    def identity(self) -> bytes:
-        """Changes whenever the server may have gone back to older data, as at a restart."""
-
     def read(self, keys: Sequence[bytes]) -> Sequence[bytes | None]:
         """Each key's value, in one round trip."""
 

@@ -9,7 +9,6 @@ from xxhash import xxh3_64_intdigest
 
 from ..database.access import Database, number
 from ..database.schema import items
-from ..errors import StoreError
 from .contract import FOREVER, Item, Server, is_brief, ring_bytes
 
 # A row's own overhead, and its index entry.
@@ -102,20 +101,13 @@ class Embedded:
         self._brief, self._lasting = brief, lasting
         self._borrow, self._rows = database.pool.attempt, database.backend.rows
         self._borrow(database.ping, None)
-        self._server = database.server
-
-    def identity(self) -> bytes:
-        return self._server
 
     def read(self, keys: Sequence[bytes]) -> Sequence[bytes | None]:
         rows: list[Any] = []
         for key in keys:
             rows += _row(key)
-        values: Sequence[bytes | None] = self._borrow(self._rows, (self._reading(len(keys)), rows))[
-            0
-        ]
-        if self._database.server != self._server:
-            raise StoreError("it has restarted")  # The node then connects, and checks its epoch.
+        statement = self._reading(len(keys)), rows
+        values: Sequence[bytes | None] = self._borrow(self._rows, statement)[0]
         return values
 
     def write(self, key: bytes, value: bytes, keep_s: int) -> None:

@@ -45,14 +45,10 @@ class Memcached:
             default_noreply=False,
         )
         try:
-            stats = self._client.stats()
+            self._client.version()  # which connects
         except BaseException:
             self.close()
             raise
-        self._identity = b"%d %d" % (stats[b"pid"], stats[b"time"] - stats[b"uptime"])
-
-    def identity(self) -> bytes:
-        return self._identity
 
     def read(self, keys: Sequence[bytes]) -> Sequence[bytes | None]:
         return [*map(self._client.get_many(keys).get, keys)]

@@ -109,7 +109,7 @@ def redis_server(url: str, prefix: bytes, max_bytes: int, timeout_s: float) -> S
 
 
 class Redis:
-    """One of redis-py's connections. Its client would reconnect unseen, perhaps to a new server."""
+    """One of redis-py's connections. Its client would add a second pool, and retries."""
 
     def __init__(self, pool: ConnectionPool, prefix: bytes, max_bytes: int) -> None:
         self._prefix, self._max_bytes, given = prefix, max_bytes, pool.connection_kwargs
@@ -120,13 +120,11 @@ class Redis:
         # A write that changes nothing. It fails on a server that has been made a replica.
         self._prove_primary = self._connection.pack_command("PERSIST", prefix + b":none")
         try:
-            self._identity = self._identify()
+            if re.search(rb"_mode:(cluster|sentinel)", self._call("INFO", "server")):
+                raise StoreError("Cluster and Sentinel are not supported. Name a single primary")
         except BaseException:
             self.close()
             raise
-
-    def identity(self) -> bytes:
-        return self._identity
 
     def read(self, keys: Sequence[bytes]) -> Sequence[bytes | None]:
         connection = self._connection
@@ -169,16 +167,6 @@ class Redis:
 
     def close(self) -> None:
         self._connection.disconnect()
-
-    def _identify(self) -> bytes:
-        """The run changes at a restart, and the replication ID at a promotion."""
-        lines = (self._call("INFO", "server") + self._call("INFO", "replication")).splitlines()
-        info: dict[bytes, bytes] = dict(line.partition(b":")[::2] for line in lines)
-        if info.get(b"redis_mode", info.get(b"server_mode")) in (b"cluster", b"sentinel"):
-            raise StoreError("Cluster and Sentinel are not supported. Name a single primary")
-        if b"run_id" not in info:
-            raise StoreError("its INFO has no run_id, so a restart could not be noticed")
-        return info[b"run_id"][:12] + info.get(b"master_replid", b"")[:12]
 
     def _write(self, mode: str, key: bytes, keep_s: int, value: bytes = b"", *old: bytes) -> bool:
         return bool(self._call(*self._command(mode, key, keep_s, value), *old))

@@ -172,11 +172,6 @@ def test_a_key_in_use_outlasts_a_flood(rings, key):
     assert value_of(rings, key + b"0") is None
 
 
-def test_connections_to_one_server_agree_on_its_identity(site, connection):
-    with connect(site) as other:
-        assert other.identity() == connection.identity()
-
-
 def test_two_keys_with_one_row_number_never_read_each_other(make_site, database, monkeypatch):
     monkeypatch.setattr(embedded, "xxh3_64_intdigest", lambda key: 42)
     with connect(make_site(**database)) as connection:
