@@ -4,6 +4,7 @@ import argparse
 import os
 import platform
 
+from .audits import audits
 from .commands import commands
 from .in_process import hits, other_requests, passing
 from .over_http import over_asgi, over_http, space
@@ -23,6 +24,7 @@ PARTS = {
     "targets": registry,
     "commands": commands,
     "wrong": wrong_answers,
+    "audits": audits,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

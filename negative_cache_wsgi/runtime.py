@@ -24,6 +24,7 @@ from .engine.predicting import Predictor
 from .engine.rechecks import Asker, Probes, Rechecks
 from .engine.settling import Settler
 from .engine.storing import Storer
+from .engine.unrouted import Unrouted
 from .errors import StoreError
 from .metrics.catalog import CACHE, route_labels
 from .metrics.counters import Counters
@@ -169,6 +170,7 @@ class Runtime:
             predictor=predictor,
             route_labels=labels,
             doubts=doubts,
+            unrouted=Unrouted(settings, pages, metrics, self._faults),
             metrics=metrics,
             journal=self.journal,
             now=now,

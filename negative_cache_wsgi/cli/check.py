@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import click
 
 from ..errors import SitemapError, StoreError
+from ..report.audits import armed_conclusion, armed_risk
+from ..settings import DAY_MS
 from .loading import Source, missing_database, pass_source
 from .output import json_option, print_json, progress_line
 
 if TYPE_CHECKING:
     from ..middleware import NegativeCache
+    from ..runtime import Runtime
 
 
 class Finding(NamedTuple):
@@ -66,6 +69,20 @@ def _findings(cache: "NegativeCache") -> Iterator[Finding]:
     if cache.settings.enabled and database.status == "ok":
         for alarm in runtime.alarms():
             yield Finding(alarm.part, "failed" if alarm.urgent else "note", alarm.message)
+        if not cache.settings.dry_run:
+            yield from _wrong_answers(runtime)
+
+
+def _wrong_answers(runtime: "Runtime") -> Iterator[Finding]:
+    """Only counts under the present window are judged, so a shorter one passes at once."""
+    totals = runtime.counters.totals(runtime.now() - 7 * DAY_MS)
+    if totals.changed_ms:
+        totals = runtime.counters.totals(totals.changed_ms)
+    found = armed_conclusion(runtime.settings, armed_risk(runtime.settings, totals), totals.gaps)
+    if found.state != "armed":
+        shorter = ", ".join(f"{name} = {value!r}" for name, value in found.settings.items())
+        message = f"{found.headline} This is of the last week at most. {found.reason} {shorter}"
+        yield Finding("audits", "failed" if found.state == "too-risky" else "note", message.strip())
 
 
 def _settings(cache: "NegativeCache") -> Iterator[Finding]:

@@ -1,7 +1,8 @@
 """What `replay` and `report` share: durations, and the three forms of their output."""
 
+import socket
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,6 +10,9 @@ from ..report.document import Document
 from ..report.text import as_text
 from ..settings.durations import parse_duration
 from .output import print_json
+
+if TYPE_CHECKING:
+    from ..runtime import Runtime
 
 
 def duration(text: str) -> int:
@@ -24,6 +28,11 @@ html_option = click.option(
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     help="Also write the result as one self-contained page.",
 )
+
+
+def only_host(runtime: "Runtime") -> str | None:
+    """The one host whose workers the database can know of, if it is a file."""
+    return socket.gethostname() if runtime.database.backend.path else None
 
 
 def publish(data: Any, document: Document, as_json: bool, html: Path | None) -> None:

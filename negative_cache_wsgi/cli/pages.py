@@ -8,10 +8,10 @@ import click
 import msgspec
 
 from ..report.page_tables import present
-from ..report.pages import Cost, Pages, rank
+from ..report.pages import Cost, Ranking, rank
 from ..report.text import as_text
 from ..rules.bans import prefix_of
-from .documents import duration
+from .documents import duration, only_host
 from .loading import Source, pass_source
 from .output import json_option, print_json, refusing_bad_urls
 
@@ -47,10 +47,10 @@ def pages(
     elif as_csv:
         click.echo(_as_csv(ranked).encode(), nl=False)
     else:
-        click.echo(as_text(present(ranked)))
+        click.echo(as_text(present(ranked, only_host(runtime))))
 
 
-def _as_csv(ranked: Pages) -> str:
+def _as_csv(ranked: Ranking) -> str:
     """No cell can be taken for a formula: the only free text is a URL, which starts with "http".
 
     Text is quoted, or a spreadsheet that splits at ";" would start a cell inside a URL.
@@ -58,12 +58,11 @@ def _as_csv(ranked: Pages) -> str:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     counts = Cost.__struct_fields__
-    writer.writerow(["url", "status", *counts, "last_seen", "found_alive"])
+    writer.writerow(["url", "status", *counts, "last_seen", "found_alive", "wrong_at_most"])
     for page in {page.url: page for page in (*ranked.pages, *ranked.found_alive)}.values():
         numbers = (getattr(page, name) for name in counts)
-        writer.writerow(
-            [page.url, page.status, *numbers, *map(_time, (page.seen_ms, page.found_ms))]
-        )
+        times = map(_time, (page.seen_ms, page.found_ms))
+        writer.writerow([page.url, page.status, *numbers, *times, page.wrong_at_most])
     return text.getvalue()
 
 

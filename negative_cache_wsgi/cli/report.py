@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from .documents import duration, html_option, publish
+from .documents import duration, html_option, only_host, publish
 from .loading import Source, pass_source
 from .output import json_option, progress_line
 
@@ -35,12 +35,14 @@ def report(
     settings, since_ms = runtime.settings, 0 if since is None else runtime.now() - since
     alarms = [alarm.message for alarm in runtime.alarms()]
     pages = rank(runtime.dead_pages.read(since_ms), limit=_PAGES_SHOWN)
-    summary = summarise(settings, runtime.counters.totals(since_ms), alarms, pages)
+    totals = runtime.counters.totals(since_ms)
+    summary = summarise(settings, totals, alarms, pages, only_host(runtime))
     windows = section = None
     if settings.dry_run and (sample := runtime.sample.draw()):
         with progress_line() as show:
             windows = estimate(settings, sample, show)
-        summary.conclusion = with_advice(summary.conclusion, windows)
+        if not summary.blocking_header:
+            summary.conclusion = with_advice(summary.conclusion, windows)
         section = windows_section(windows)
     data = msgspec.to_builtins(summary) | {"windows": msgspec.to_builtins(windows)}
     publish(data, present(summary, section), as_json, html)

@@ -17,7 +17,7 @@ from ..rules.clients import is_crawl
 from ..rules.decisions import AUDITED_AFTER_MS, FRESH, MISS, PREDICTED, READ_FAILED
 from ..rules.entry import Entry
 from ..rules.headers import Answer, hit_headers
-from ..rules.windows import windows
+from ..rules.windows import is_cut_short, windows
 from ..settings import Route, Settings
 from ..stores.records import Records
 from ..support.background import FaultLog
@@ -28,6 +28,7 @@ from .lookup import Finder, Lookup, Wait
 from .predicting import Predictor
 from .rechecks import Rechecks
 from .settling import Settler
+from .unrouted import Unrouted
 from .watching import Watch
 
 
@@ -43,6 +44,7 @@ class Engine(Struct):
     rechecks: Rechecks
     bursts: Bursts
     doubts: Doubts
+    unrouted: Unrouted
     exists: Exists | None
     predictor: Predictor
     metrics: Metrics
@@ -59,7 +61,9 @@ class Engine(Struct):
             if crawler is None or not is_crawl(crawler, method, is_anonymous(request)):
                 return self.doubts.glance_at(request, method)
             page = self.page_of(request)
-            return None if page is None else Lookup(request, method, page, crawler)
+            if page is None:
+                return self.unrouted.glance_at(request)
+            return Lookup(request, method, page, crawler)
         except Exception as error:
             self.faults.report("look a request up", error)
             return None
@@ -117,9 +121,9 @@ class Engine(Struct):
         self.metrics.tally((series, lookup.crawler.name))
         if age > AUDITED_AFTER_MS and decision is FRESH:
             self.metrics.tally((AUDITS, "entry", "answered", self.route_labels[lookup.page.route]))
-        self.journal.add(
-            Seen(lookup.page, lookup.crawler, lookup.method, entry.status, lookup.now, decision)
-        )
+        seen = Seen(lookup.page, lookup.crawler, lookup.method, entry.status, lookup.now, decision)
+        seen.confirmed_at = entry.checked_at
+        self.journal.add(seen)
         body, fresh = lookup.body, windows(self.settings, entry)[0]
         headers = hit_headers(entry, len(body), lookup.gzipped, age, fresh)
         return entry.status_line, headers, body if lookup.method == "GET" else b""
@@ -141,6 +145,8 @@ class Engine(Struct):
             tally((ORIGIN_MISS,))
         if decision.counted:
             tally((CACHE, decision.name))
+        elif lookup.entry and is_cut_short(self.settings, lookup.entry, lookup.now):
+            tally((CACHE, "origin-expired"))
         # The pool has logged a failure, and a write without a generation is refused.
         with contextlib.suppress(StoreError):
             if decision.drops:

@@ -77,9 +77,8 @@ class Settler(Struct):
         if reading is None and decision is not READ_FAILED:
             return None
         took_ms, had_entry = max(0, now - lookup.now), lookup.entry is not None
-        self.journal.add(
-            Seen(page, lookup.crawler, method, status, now, decision, took_ms, had_entry, snapshot)
-        )
+        seen = page, lookup.crawler, method, status, now, decision, took_ms, had_entry, snapshot
+        self.journal.add(Seen(*seen, denied=lookup.exists is False))
         if (decision is AUDIT or decision is AUDIT_PREDICTION) and not self.settings.dry_run:
             kind, label = (
                 "entry" if decision is AUDIT else "prediction",

@@ -13,7 +13,7 @@ from ..settings import DAY_MS, HOUR_MS, MINUTE_MS, Route
 OUTCOMES = {
     "stored": "A response was stored.",
     "stored-unshared": "It was stored, as assume_shared waived its cookie or 'private'.",
-    "no-route": "Not stored: the dead page is on no route that sets negative_cache.",
+    "no-route": "Not stored: a crawler's dead page matches no route. Files are not counted.",
     "staging": "Not stored: the request carried the staging header.",
     "has-cookie": "Not stored: the response sets a cookie.",
     "private": "Not stored: Cache-Control says private.",
@@ -31,7 +31,7 @@ OUTCOMES = {
     "read-failed": "The store failed, or was being skipped after a failure.",
     "invalidated": "Not answered: the entry predates an invalidation.",
     "store-lost": "Not answered: the store lost its data, or went back in time.",
-    "origin-expired": "Not answered: the response's own max-age or Expires had run out.",
+    "origin-expired": "Not answered: the 404's Cache-Control max-age, or Expires, had run out.",
     "other-release": "Not answered: another release confirmed it, in its first day dead.",
     "breaker-refused": "Not answered: it was confirmed while live pages were turning 404.",
     "recheck-blind": "Not answered: it rests on a re-check that cannot see live pages.",

@@ -43,6 +43,9 @@ class Tally(Counts, gc=False):
     seen_at: int = 0
     answered_at: int = 0
     found_at: int = 0
+    confirmed_at: int = 0
+    unconfirmed: int = 0
+    maybe_wrong: int = 0
 
 
 def summed_by_day(tallies: Sequence[Tally]) -> list[Tally]:
@@ -58,6 +61,7 @@ class StoredPage(NamedTuple):
     seen_at: int
     answered_at: int
     found_at: int
+    maybe_wrong: int
     counts: Counts  # in the period
     mean_render_ms: float | None  # on all days that are kept
 
@@ -69,7 +73,7 @@ class Stored(NamedTuple):
 
 
 _COUNTS = Counts.__struct_fields__
-_FACTS = ("url", "weight", "status", "seen_at", "answered_at", "found_at")
+_FACTS = Tally.__struct_fields__[len(_COUNTS) + 1 :]
 
 
 class DeadPages:
@@ -134,11 +138,11 @@ class DeadPages:
             .having(func.max(day.day) >= first_day)
             .subquery()
         )
-        facts = page.url, page.status, page.seen_at, page.answered_at, page.found_at
+        facts = [page[name] for name in StoredPage._fields if name in _FACTS]
         named = (page.site == self._site) & (page.page_key == sums.c.page_key)
         # One statement, so that the pages and their sums are of the same moment.
         query = select(*facts, sums).select_from(sums.outerjoin(dead_pages, named))
-        pages, everything = [], StoredPage("", 0, 0, 0, 0, Counts(), None)
+        pages, everything = [], StoredPage("", 0, 0, 0, 0, 0, Counts(), None)
         with self._database.read() as connection:
             for row in connection.execute(query):
                 key, renders, render_ms, *counts = map(int, row[len(facts) :])
@@ -168,6 +172,15 @@ class DeadPages:
         old, new = dead_pages.c, insert.excluded
         is_later = new.seen_at >= old.seen_at
         is_first = (old.answered_at == 0) | new.answered_at.between(1, old.answered_at)
+        found_at = case((new.found_at > old.found_at, new.found_at), else_=old.found_at)
+        is_newer = new.confirmed_at > old.confirmed_at
+        confirmed_at = case((is_newer, new.confirmed_at), else_=old.confirmed_at)
+        # A confirmation clears the answers before it, unless the page was alive in between.
+        was_alive = found_at.between(old.confirmed_at + 1, new.confirmed_at)
+        earlier = case((is_newer, 0), else_=old.unconfirmed)
+        unconfirmed = earlier + case((new.seen_at < old.confirmed_at, 0), else_=new.unconfirmed)
+        is_alive = (found_at > 0) & (found_at >= confirmed_at)
+        suspect = case((is_alive, unconfirmed), (was_alive, old.unconfirmed), else_=0)
         return insert.on_conflict_do_update(
             index_elements=["site", "page_key"],
             set_={
@@ -175,7 +188,10 @@ class DeadPages:
                 "status": case((is_later, new.status), else_=old.status),
                 "seen_at": case((is_later, new.seen_at), else_=old.seen_at),
                 "answered_at": case((is_first, new.answered_at), else_=old.answered_at),
-                "found_at": case((new.found_at > old.found_at, new.found_at), else_=old.found_at),
+                "found_at": found_at,
+                "confirmed_at": confirmed_at,
+                "unconfirmed": case((is_alive, 0), else_=unconfirmed),
+                "maybe_wrong": old.maybe_wrong + new.maybe_wrong + suspect,
             },
         )
 

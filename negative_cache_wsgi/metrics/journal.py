@@ -33,6 +33,8 @@ class Seen(Struct, gc=False):
     origin_ms: int | None = None  # how long the origin took; None for an answer from storage
     had_entry: bool = False
     snapshot: bool = False
+    denied: bool = False  # `exists` said that the page is not there
+    confirmed_at: int = 0  # of the entry that answered
 
 
 class Reader(Protocol):

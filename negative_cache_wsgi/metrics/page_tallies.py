@@ -3,7 +3,15 @@
 import re
 from operator import attrgetter
 
-from ..rules.decisions import FRESH, STALE, WOULD_SERVE
+from ..rules.decisions import (
+    AUDIT,
+    AUDIT_PREDICTION,
+    FRESH,
+    PREDICTED,
+    STALE,
+    WOULD_PREDICT,
+    WOULD_SERVE,
+)
 from ..rules.history import is_found
 from ..settings import DAY_MS, Settings
 from .dead_pages import DeadPages, Tally, summed_by_day
@@ -45,10 +53,14 @@ class PageTallies:
             tally = tallies.get((day, url))
             if tally is None:
                 name = name_of(url)
-                if name != url and not (is_dead or seen.had_entry):
+                if name != url and not (is_dead or seen.had_entry or _is_refuted(seen)):
                     continue  # It may be another page of that name that is alive.
                 tally = tallies.get((day, name)) or self._add(day, name)
             tally.status, tally.seen_at = seen.status, at
+            if seen.origin_ms is None:
+                if seen.confirmed_at > tally.confirmed_at:
+                    _confirm(tally, seen.confirmed_at)
+                tally.unconfirmed += 1
             if seen.decision is FRESH:
                 tally.requests += 1
                 tally.saved += 1
@@ -78,25 +90,43 @@ class PageTallies:
         return tally
 
 
+def _confirm(tally: Tally, at: int) -> None:
+    # Of the URLs that share a name, one that is dead says nothing for the others.
+    if not tally.url.endswith(LEFT_OUT):
+        tally.confirmed_at, tally.unconfirmed = at, 0
+
+
 def _count_dead(tally: Tally, seen: Seen) -> None:
     decision, is_answer = seen.decision, seen.origin_ms is None
     if seen.origin_ms is not None:
         tally.renders += 1
         tally.render_ms += seen.origin_ms
+        _confirm(tally, seen.at - seen.origin_ms)
     if is_answer or decision is not STALE:  # which leaves out a re-check
         tally.requests += 1
         # An entry shows that the page was asked for before, even weeks ago and of another worker.
         # That tells it from a flood of URLs that are asked for once.
-        tally.weight += 2 if is_answer or seen.had_entry else 1
-    tally.would_save += decision is WOULD_SERVE
-    if is_answer or (decision and decision.predicts_answer):
+        tally.weight += 2 if decision is STALE or seen.had_entry else 1
+    tally.saved += decision is PREDICTED
+    tally.would_save += decision is WOULD_SERVE or decision is WOULD_PREDICT
+    if is_answer or _was_answered(seen):
         tally.answered_at = tally.answered_at or seen.at
+
+
+def _was_answered(seen: Seen) -> bool:
+    return seen.decision is STALE or bool(seen.decision and seen.decision.predicts_answer)
+
+
+def _is_refuted(seen: Seen) -> bool:
+    """Whether a page that the origin has found was taken for dead."""
+    return _was_answered(seen) or seen.decision in (AUDIT, AUDIT_PREDICTION) or seen.denied
 
 
 def _count_found(tally: Tally, seen: Seen) -> None:
     tally.found_at = seen.at
+    tally.maybe_wrong, tally.unconfirmed = tally.maybe_wrong + tally.unconfirmed, 0
     tally.weight += 2 * seen.had_entry
-    if seen.decision and (seen.decision is STALE or seen.decision.predicts_answer):
-        tally.wrong += 1
+    tally.wrong += _was_answered(seen)
+    if _is_refuted(seen):
         tally.weight += _WEIGHT_OF_A_WRONG_ANSWER
         tally.answered_at = tally.answered_at or seen.at

@@ -17,7 +17,7 @@ _MAX_WAITING = 500_000
 
 class Metrics:
     def __init__(self, sink: StatsdSink, counters: Counters) -> None:
-        self.sink, self._counters = sink, counters
+        self.sink, self.counters = sink, counters
         self._events: deque[tuple[str, ...]] = deque(maxlen=_MAX_WAITING)
         self._gaps: deque[int] = deque(maxlen=_MAX_WAITING)
         self._handing_on = threading.Lock()
@@ -42,7 +42,7 @@ class Metrics:
             events, gaps = Counter(_drain(self._events)), _drain(self._gaps)
             counts = {counter_name(*event): times for event, times in events.items()}
             if counts or gaps:
-                self._counters.add(counts, gaps)
+                self.counters.add(counts, gaps)
                 self.sink.send(counts, gaps)
 
     def close(self) -> None:

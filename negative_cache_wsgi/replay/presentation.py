@@ -1,8 +1,18 @@
 """Words the result of a replay."""
 
 from ..report.conclusion import SAVED_PER_WRONG, risk
-from ..report.curve import CURVE_HEAD, Curve
-from ..report.document import Bar, Document, Dot, Figure, Plot, Scatter, Section, Table
+from ..report.document import (
+    CURVE_HEAD,
+    Bar,
+    Curve,
+    Document,
+    Dot,
+    Figure,
+    Plot,
+    Scatter,
+    Section,
+    Table,
+)
 from ..report.units import count, duration, percent, period, window
 from .result import Comparison, CrawlerHabits, Policy, Result
 

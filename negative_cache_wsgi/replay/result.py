@@ -4,7 +4,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ..report.conclusion import Conclusion
-from ..report.curve import Curve
+from ..report.document import Curve
 from ..report.units import window
 from ..settings import Settings
 from .logs import Unreadable

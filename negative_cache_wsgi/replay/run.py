@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from ..report.curve import Curve
+from ..report.document import Curve
 from ..report.units import count, duration
 from ..settings import Settings
 from .advice import is_cut_short, recommend

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ..request.crawlers import MAX_AGENT_LENGTH, Crawlers
 from ..request.page import Page, Pages
-from ..request.urls import unescape_octets
+from ..request.urls import is_file, unescape_octets
 from ..rules.clients import Scope, is_crawl
 from ..settings import Settings
 from .asks import Ask
@@ -18,16 +18,6 @@ from .spool import Role, Row
 _NO_HOST = "log.invalid"
 _NO_ORIGIN = re.compile(rf"\Ahttps?://{re.escape(_NO_HOST)}(?=/)")
 _ABSOLUTE = re.compile(r"(?is)(https?://[^/?]*)/?(.*)")
-# What tells files from pages, where no routes say what an app renders.
-_EXTENSIONS = frozenset(
-    """
-    apng avif bmp cur gif heic ico jfif jpeg jpg png psd svg tif tiff webp
-    css js json map mjs swf wasm webmanifest  eot otf ttf woff woff2
-    avi flac flv m3u8 m4a m4v mkv mov mp3 mp4 mpeg mpg ogg ogv wav webm wmv
-    atom csv ics rss txt xml xsl  doc docx epub odp ods odt pdf ppt pptx rtf xls xlsx
-    7z apk bz2 deb dmg exe gem gz iso jar msi rar rpm tar tgz whl xz zip
-    """.split()  # noqa: SIM905
-)
 
 
 class Traffic:
@@ -63,7 +53,7 @@ class Traffic:
         if page is None:
             return "passed"
         bypass = self._bypass(page)
-        if self._pages_only and (bypass or _is_file(page.resource)):
+        if self._pages_only and (bypass or is_file(page.resource)):
             return "file"
         return "passed" if bypass or (is_dead and not line.anonymous) else "page"
 
@@ -92,7 +82,3 @@ class Traffic:
 
 def as_logged(url: str) -> str:
     return _NO_ORIGIN.sub("", url)
-
-
-def _is_file(target: str) -> bool:
-    return target.partition("?")[0].rpartition(".")[2].lower() in _EXTENSIONS

@@ -7,8 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ..metrics.catalog import GAP_BOUNDS_MS
 from ..settings import DAY_MS, MINUTE_MS
 from .conclusion import SAVED_PER_WRONG, risk
-from .curve import Curve
-from .document import Bar, Document
+from .document import Bar, Curve, Document
 from .units import duration
 
 _SHORTEST_MS, _LONGEST_MS = GAP_BOUNDS_MS[1], GAP_BOUNDS_MS[-1]

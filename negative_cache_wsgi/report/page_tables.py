@@ -6,26 +6,33 @@ from datetime import datetime, timezone
 from ..rules.history import is_found, is_live
 from .conclusion import Conclusion
 from .document import Document, Section, Table
-from .pages import Cost, DeadPage, Pages
+from .pages import Cost, DeadPage, Ranking
 from .units import count
 
 _URL_LENGTH = 120
 
 
-def present(pages: Pages) -> Document:
+def present(pages: Ranking, host: str | None) -> Document:
     """For a terminal, which does not show a conclusion's state."""
     hint = "--csv and --json give every page, with its whole URL."
     closing = Conclusion(
         "not-ready", "Times saved are estimates, from each page's renders.", hint, ""
     )
-    subtitle = f"Since {_day(pages.since_ms)}, UTC."
+    subtitle = f"Since {_day(pages.since_ms)}, UTC. {whose_counts(host)}"
     return Document("Negative cache pages", subtitle, closing, [], list(page_sections(pages)), [])
 
 
-def page_sections(pages: Pages) -> Iterator[Section]:
+def whose_counts(host: str | None) -> str:
+    return (
+        f"The database is a file, so these are the counts of {host} alone. If the site has other "
+        "hosts, give them all one PostgreSQL 'database'."
+    ) * bool(host)
+
+
+def page_sections(pages: Ranking) -> Iterator[Section]:
     total = pages.total
     if not (total.requests or pages.found_alive):
-        yield Section("Dead pages", "No crawler has asked for a dead page in this period.")
+        yield Section("Dead pages", "No crawler got a 404 or 410 on a cached route in this period.")
         return
     columns = _cost_columns(total)
 
@@ -55,7 +62,7 @@ def _cost_columns(total: Cost) -> dict[str, Callable[[Cost], str]]:
     return columns
 
 
-def _overview(pages: Pages) -> Iterator[str]:
+def _overview(pages: Ranking) -> Iterator[str]:
     total = pages.total
     yield (
         f"Crawlers made {count(total.requests, 'request')} for the site's dead pages, which cost "
@@ -76,17 +83,17 @@ def _overview(pages: Pages) -> Iterator[str]:
         yield f"These are the {len(pages.pages):,} most asked for, of {pages.page_count:,}."
 
 
-def _found_alive(pages: Pages) -> Section:
+def _found_alive(pages: Ranking) -> Section:
     rows = [
-        [_short(page.url), _now(page), _day(page.found_ms or 0), f"{page.wrong:,}"]
-        for page in pages.found_alive
+        [_short(it.url), _now(it), _day(it.found_ms or 0), f"{it.wrong:,}", f"{it.wrong_at_most:,}"]
+        for it in pages.found_alive
     ]
     return Section(
         "Found alive",
-        f"{count(pages.found_alive_count, 'page')} turned out alive or moved after an answer from "
-        "storage, or one that a dry run predicted. Wrong counts the answers that are known to "
-        "have been wrong; an armed cache cannot see them all.",
-        Table(["Page", "Now", "Found", "Wrong"], rows),
+        f"{count(pages.found_alive_count, 'page')} turned out alive or moved after the cache, a "
+        "dry run or 'exists' took it for dead. An armed cache cannot see when a page came back, "
+        "so any answer since the origin last confirmed it as dead may have been wrong.",
+        Table(["Page", "Now", "Found", "Known wrong", "Wrong at most"], rows),
     )
 
 

@@ -1,4 +1,4 @@
-"""Ranks the dead pages and their sections. A Pages is `pages --json`."""
+"""Ranks the dead pages and their sections. A Ranking is `pages --json`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -30,6 +30,8 @@ class DeadPage(Cost, kw_only=True):
     status: int
     seen_ms: int
     found_ms: int | None  # when it was last found alive or moved, after an answer from storage
+    # The answers between a confirmation and its being found, in any period. No more can be wrong.
+    wrong_at_most: int
 
 
 class SiteSection(Cost, kw_only=True):
@@ -37,7 +39,7 @@ class SiteSection(Cost, kw_only=True):
     pages: int
 
 
-class Pages(Struct, kw_only=True):
+class Ranking(Struct, kw_only=True):
     since_ms: int
     total: Cost  # of the whole site, whatever the prefix
     # The requests in `total` that belong to no stored page. No page's count is short by more.
@@ -49,7 +51,7 @@ class Pages(Struct, kw_only=True):
     found_alive: list[DeadPage]
 
 
-def rank(stored: "Stored", prefix: str = "/", limit: int | None = None) -> Pages:
+def rank(stored: "Stored", prefix: str = "/", limit: int | None = None) -> Ranking:
     """`prefix` is a path without escapes, on any host."""
     usual_ms = stored.everything.mean_render_ms or 0
     named = [_page(page, usual_ms) for page in stored.pages]
@@ -57,9 +59,9 @@ def rank(stored: "Stored", prefix: str = "/", limit: int | None = None) -> Pages
     pages.sort(key=lambda page: (-page.requests, page.url))
     dead = [page for page in pages if page.requests and not is_found(page.status)]
     found = [page for page in pages if page.found_ms and page.found_ms >= stored.since_ms]
-    found.sort(key=lambda page: -page.wrong)
+    found.sort(key=lambda page: -page.wrong_at_most)
     everything, of_named = stored.everything.counts, Cost(**_sums(named))
-    return Pages(
+    return Ranking(
         since_ms=stored.since_ms,
         total=Cost(
             requests=everything.requests,
@@ -83,11 +85,13 @@ def rank(stored: "Stored", prefix: str = "/", limit: int | None = None) -> Pages
 def _page(page: "StoredPage", usual_ms: float) -> DeadPage:
     counts = page.counts
     each_ms = usual_ms if page.mean_render_ms is None else page.mean_render_ms
+    is_back = 0 < page.answered_at <= page.found_at
     return DeadPage(
         url=page.url,
         status=page.status,
         seen_ms=page.seen_at,
-        found_ms=page.found_at if 0 < page.answered_at <= page.found_at else None,
+        found_ms=page.found_at if is_back else None,
+        wrong_at_most=max(counts.wrong, page.maybe_wrong) * is_back,
         requests=counts.requests,
         render_ms=counts.render_ms,
         saved=counts.saved,

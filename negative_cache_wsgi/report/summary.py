@@ -5,25 +5,29 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ..metrics import catalog
 from ..rules.verdicts import REASONS
 from ..settings import HOUR_MS, Settings
+from .audits import Armed, armed_conclusion, armed_risk
 from .conclusion import (
-    MIN_SAVED,
     TO_LOWER_THE_RISK,
     Conclusion,
     is_too_risky,
     lacking_evidence,
     too_little_evidence,
 )
-from .curve import Curve
-from .pages import Pages
+from .document import Curve
+from .pages import Ranking
 from .refusals import Refusal, refusals
 from .units import count
 
 if TYPE_CHECKING:
     from ..metrics.counters import Totals
+
+_SECTIONS_SHOWN = 5
+_NOTABLE_LOSS = 0.25  # of the saving
 
 
 class Balance(Struct):
@@ -42,16 +46,18 @@ class Suppressions(Struct):
 class Summary(Struct, kw_only=True):
     first_ms: int | None
     last_ms: int | None
+    changed_ms: int | None  # until when the window or the routes were others
+    only_host: str | None  # whose counts these are, where the database is a file
     fresh_ms: int
     max_fresh_ms: int | None
     fresh_growth: float
     crawler_requests: int
     dry_run: Balance
-    # Its `wrong` is a floor: nobody asks the origin about a fresh answer.
-    armed: Balance
-    dead_pages: Pages
+    armed: Armed
+    dead_pages: Ranking
     curve: Curve
     refusals: list[Refusal]
+    unrouted: dict[str, int]  # the sections with the most 404s that match no route
     outcomes: dict[str, int]
     reopenings: dict[str, dict[str, int]]
     suppressions: list[Suppressions]
@@ -59,31 +65,33 @@ class Summary(Struct, kw_only=True):
     alarms: list[str]
     conclusion: Conclusion = field(name="verdict")
 
+    @property
+    def blocking_header(self) -> Refusal | None:
+        """A refusal that no window would mend, if it costs more than is saved."""
+        headers = (it for it in self.refusals if it.setting in ("ignore_no_store", "assume_shared"))
+        saved = self.dry_run.saved + self.armed.saved
+        return next((it for it in headers if it.count > saved), None)
 
-def summarise(settings: Settings, totals: "Totals", alarms: list[str], pages: Pages) -> Summary:
-    def under(series: str) -> Counter[str]:
-        named = ((name.partition(f"{series}."), n) for name, n in totals.counts.items())
-        return Counter({labels: n for (before, _, labels), n in named if not before})
 
-    outcomes = under(catalog.CACHE)
-    predicted = outcomes["would-serve"]
+def summarise(
+    settings: Settings, totals: "Totals", alarms: list[str], pages: Ranking, host: str | None
+) -> Summary:
+    under, outcomes = totals.under, totals.under(catalog.CACHE)
+    would_save = outcomes["would-serve"] + outcomes["would-predict"]
     dry_run = Balance(
-        predicted + outcomes["would-revalidate"],
-        predicted,
-        outcomes["would-serve-live"] + outcomes["would-serve-moved"],
+        would_save + outcomes["would-revalidate"],
+        would_save,
+        sum(outcomes[f"would-{it}"] for it in ("serve-live", "serve-moved", "predict-live")),
     )
-    saved = under(catalog.FRESH_ANSWER).total() + under(catalog.STALE_ANSWER).total()
-    armed = Balance(
-        saved + under(catalog.RECHECKED_ANSWER).total(),
-        saved,
-        outcomes["recheck-live"] + outcomes["recheck-moved"],
-    )
+    armed = armed_risk(settings, totals)
     lifted, held, reopened = under(catalog.LIFTED), under(catalog.HELD), under(catalog.REOPEN)
     settled = lifted + held
     first, last = (totals.hours[0], totals.hours[-1] + HOUR_MS) if totals.hours else (None, None)
-    return Summary(
+    summary = Summary(
         first_ms=first,
         last_ms=last,
+        changed_ms=totals.changed_ms or None,
+        only_host=host,
         fresh_ms=settings.fresh_ms,
         max_fresh_ms=settings.max_fresh_ms,
         fresh_growth=settings.fresh_growth,
@@ -93,6 +101,7 @@ def summarise(settings: Settings, totals: "Totals", alarms: list[str], pages: Pa
         dead_pages=pages,
         curve=Curve.of(totals.gaps),
         refusals=refusals(outcomes),
+        unrouted=dict(totals.unrouted.most_common(_SECTIONS_SHOWN)),
         outcomes=dict(sorted(outcomes.items())),
         reopenings={
             outcome: by_evidence
@@ -108,8 +117,31 @@ def summarise(settings: Settings, totals: "Totals", alarms: list[str], pages: Pa
         ],
         lifted_share=lifted.total() / settled.total() if settled else None,
         alarms=[*alarms, *_past_alarms(outcomes)],
-        conclusion=_conclusion(settings, totals.hours, dry_run, armed),
+        conclusion=_conclusion(settings, totals, dry_run, armed),
     )
+    if totals.hours and not summary.conclusion.settings:
+        reason = " ".join([summary.conclusion.reason, *_causes(summary)])
+        summary.conclusion = replace(summary.conclusion, reason=reason)
+    return summary
+
+
+def _causes(summary: Summary) -> Iterator[str]:
+    """Why the saving is not greater, where one cause stands out."""
+    loss = summary.refusals[0] if summary.refusals else None
+    if loss and loss.count >= (summary.dry_run.saved + summary.armed.saved) * _NOTABLE_LOSS:
+        yield f"The largest loss of saving is {loss.outcome}, {count(loss.count, 'time')}. {loss}"
+        if loss.outcome == "no-route":
+            yield f"They are under {sections(summary.unrouted)}."
+    elif not (summary.dead_pages.total.requests or summary.outcomes or summary.armed.answers):
+        yield (
+            f"None of {count(summary.crawler_requests, 'crawler request')} got a 404 or 410. If "
+            "the site has dead pages, the likely cause is a renderer that gives them 200, with "
+            "the true status only in a prerender-status-code meta tag. Have it send that status."
+        )
+
+
+def sections(unrouted: dict[str, int]) -> str:
+    return ", ".join(f"{section} ({times:,})" for section, times in unrouted.items())
 
 
 def _past_alarms(outcomes: Counter[str]) -> Iterator[str]:
@@ -118,9 +150,8 @@ def _past_alarms(outcomes: Counter[str]) -> Iterator[str]:
             yield f"{outcome}, {count(times, 'time')} in this period: {catalog.OUTCOMES[outcome]}"
 
 
-def _conclusion(
-    settings: Settings, hours: list[int], dry_run: Balance, armed: Balance
-) -> Conclusion:
+def _conclusion(settings: Settings, totals: "Totals", dry_run: Balance, armed: Armed) -> Conclusion:
+    hours, outcomes = totals.hours, totals.under(catalog.CACHE)
     if not settings.enabled:
         return _not_ready("The cache is off. Set 'enabled' to start a dry run.")
     if not any(route.negative_cache for route in settings.routes):
@@ -128,10 +159,13 @@ def _conclusion(
     if not hours:
         return too_little_evidence(
             "There are no counters for this period. Workers save theirs every few seconds once "
-            "crawlers ask; check that they use this 'database' and 'namespace'."
+            "crawlers ask for a page on a route, or get a 404 for any. If they have, check that "
+            "the workers use this 'database' and 'namespace'."
         )
+    if outcomes.keys() == {"no-route"} and not armed.answers:
+        return Conclusion("not-ready", "Crawlers' 404s match no route.", "Nothing is cached.")
     if not settings.dry_run:
-        return _armed_conclusion(armed)
+        return armed_conclusion(settings, armed, totals.gaps)
     if lack := lacking_evidence(hours[-1] - hours[0], dry_run.saved):
         return too_little_evidence(f"{lack} Keep the dry run going.")
     balance = (
@@ -143,17 +177,6 @@ def _conclusion(
     if settings.sitemaps is None:
         return _not_ready(f"{balance} First set 'sitemaps', to [] if the site has none.")
     return Conclusion("ready", "Ready to arm.", f"{balance} To arm, set 'dry_run' to False.")
-
-
-def _armed_conclusion(armed: Balance) -> Conclusion:
-    balance = (
-        f"It saved {count(armed.saved, 'origin request')}. Re-checks caught "
-        f"{count(armed.wrong, 'wrong answer')}; those inside the fresh window cannot be seen."
-    )
-    if armed.answers >= MIN_SAVED and is_too_risky(armed.saved, armed.wrong):
-        headline = "Armed, and giving too many wrong answers."
-        return Conclusion("too-risky", headline, f"{balance} {TO_LOWER_THE_RISK}")
-    return Conclusion("armed", "The cache is armed.", balance)
 
 
 def _not_ready(reason: str) -> Conclusion:

@@ -46,9 +46,14 @@ def _wrapped(text: str, bullet: str = "") -> list[str]:
 def _table(table: Table) -> Iterator[str]:
     rows = [[str(cell) for cell in row] for row in (table.head, *table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    indent = " " * (sum(widths[:-1]) + 2 * len(widths))
     for number, row in enumerate(rows, start=-1):
         cells = (
             cell.ljust(width) if column in table.prose else cell.rjust(width)
             for column, (cell, width) in enumerate(zip(row, widths, strict=True))
         )
-        yield f"  {'  '.join(cells)}{'  recommended' if number == table.chosen else ''}".rstrip()
+        line = f"  {'  '.join(cells)}{'  recommended' if number == table.chosen else ''}".rstrip()
+        if len(row) - 1 in table.prose:
+            yield from _wrapped(line[len(indent) :], line[: len(indent)])
+        else:
+            yield line

@@ -83,7 +83,8 @@ class Pages:
         self._page_url = settings.page_url
         # The app need not check X-Forwarded-Host, and the worker would render what it named.
         self._undiscovering = {it: replace(it, discover_targets=False) for it in settings.routes}
-        self.of_request: Callable[[Variables], Page | None] = (
+        # None for a page that is on no route, unless it is given `anywhere=True`.
+        self.of_request: Callable[..., Page | None] = (
             self._carried if settings.page_url else self._requested
         )
 
@@ -119,10 +120,10 @@ class Pages:
             for origin in origins_behind_proxies(page)
         ]
 
-    def _requested(self, request: Variables) -> Page | None:
+    def _requested(self, request: Variables, anywhere: bool = False) -> Page | None:
         path = decoded_path(request)
         route = self.routes.match(urls.octets_to_text(path))
-        return None if route is NO_ROUTE else self._as_sent(request, path, route)
+        return None if route is NO_ROUTE and not anywhere else self._as_sent(request, path, route)
 
     def _as_sent(self, request: Variables, path: str, route: Route) -> Page | None:
         sender = self._senders.of(request)
@@ -137,7 +138,7 @@ class Pages:
             route = self._undiscovering[route]
         return Page(sender.origin, sender.host, resource, route, sent, sender, altered)
 
-    def _carried(self, request: Variables) -> Page | None:
+    def _carried(self, request: Variables, anywhere: bool = False) -> Page | None:
         outer = self._as_sent(request, decoded_path(request), NO_ROUTE)
         if outer is None:
             return None
@@ -154,7 +155,7 @@ class Pages:
         page.carrier = f"{outer.origin} {carrier} {outer.carrier}"
         page.sender = outer.sender
         page.altered |= outer.altered
-        return None if page.route is NO_ROUTE else page
+        return None if page.route is NO_ROUTE and not anywhere else page
 
     def _in_path(self, path: str, query: str) -> tuple[Page, str]:
         match = _URL_IN_PATH.match(path)

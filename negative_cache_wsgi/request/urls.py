@@ -23,6 +23,16 @@ _NOT_LITERAL = re.compile(f"%[0-9A-Fa-f]{{2}}|[^{_LITERAL}?]")
 _ABSOLUTE = re.compile(r"(?is)(https?)://(?:[^/?#]*@)?([^/?#]*)([^#]*)(?:#!(.*))?")
 _AUTHORITY = re.compile(r"([a-z0-9_.-]{1,253}|\[[0-9a-f:.]{2,45}\])(?::([0-9]{0,5}))?")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+# What tells files from pages, where no routes say what an app renders.
+_EXTENSIONS = frozenset(
+    """
+    apng avif bmp cur gif heic ico jfif jpeg jpg png psd svg tif tiff webp
+    css js json map mjs swf wasm webmanifest  eot otf ttf woff woff2
+    avi flac flv m3u8 m4a m4v mkv mov mp3 mp4 mpeg mpg ogg ogv wav webm wmv
+    atom csv ics rss txt xml xsl  doc docx epub odp ods odt pdf ppt pptx rtf xls xlsx
+    7z apk bz2 deb dmg exe gem gz iso jar msi rar rpm tar tgz whl xz zip
+    """.split()  # noqa: SIM905
+)
 _EMBEDDED = re.compile(r"(?i)(?=(https?):/+(.*))", re.DOTALL)
 _MAX_ESCAPE_DEPTH = 8
 # Crawlers ask for "/shop#!/hat" as "/shop?_escaped_fragment_=/hat".
@@ -210,3 +220,7 @@ def embedded_urls(resource: str) -> Iterator[str]:
         for match in _EMBEDDED.finditer(text):
             # A "#" or a space here was escaped, so it is part of the page's path or query.
             yield f"{match[1]}://{quote(match[2], safe=_PATH_MARKS + '?%')}"
+
+
+def is_file(target: str) -> bool:
+    return target.partition("?")[0].rpartition(".")[2].lower() in _EXTENSIONS

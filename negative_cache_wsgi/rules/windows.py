@@ -1,5 +1,7 @@
 """How long an entry answers, and how long its parts are kept."""
 
+from msgspec.structs import replace
+
 from ..settings import DAY_MS, Settings
 from .blindness import is_head_blind
 from .entry import Blindness, Entry, Record
@@ -20,6 +22,14 @@ def windows(settings: Settings, entry: Entry) -> tuple[int, int]:
         fresh = min(fresh, allowed.fresh_ms)
         life = fresh if allowed.no_stale else min(life, allowed.life_ms)
     return fresh, life
+
+
+def is_cut_short(settings: Settings, entry: Entry, now: int) -> bool:
+    """Whether the entry would still be fresh, but for the lifetime that the origin gave it."""
+    if entry.lifetime is None:
+        return False
+    unlimited = windows(settings, replace(entry, lifetime=None))[0]
+    return windows(settings, entry)[0] <= now - entry.checked_at < unlimited
 
 
 def recheck_method(settings: Settings, entry: Entry, known: Blindness, now: int) -> str:

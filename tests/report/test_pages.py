@@ -2,6 +2,7 @@
 
 import csv
 import io
+from itertools import permutations
 
 import pytest
 
@@ -119,6 +120,51 @@ def test_a_page_that_was_purged_and_is_alive_leaves_the_dead_ones(make_site, dat
     assert pages_of(other, "--since", "7d")["found_alive"] == []
 
 
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_a_page_found_alive_has_all_workers_answers_since_its_last_confirmation(
+    make_site, pages_of, order
+):
+    workers = [make_site() for _ in range(3)]
+    crawl(workers[0], {"/back": 20})
+    crawl(workers[1], {"/back": 30})
+    workers[0].clock.advance(hours=7)
+    crawl(workers[0], {"/back": 1})
+    workers[0].clock.advance(minutes=1)
+    crawl(workers[1], {"/back": 3})
+    crawl(workers[2], {"/back": 4})
+    workers[0].origin.answers(200)
+    workers[0].clock.advance(hours=7)
+    workers[2].crawl("/back")
+    for number in order:
+        workers[number].cache.close()
+
+    assert column(pages_of(workers[0])["found_alive"], "wrong_at_most") == [("/back", 7)]
+    assert " 0 7 " in " ".join(command(*PAGES).output.split())
+
+
+@pytest.mark.parametrize("saves_often", [True, False])
+def test_each_return_adds_to_the_most_that_was_wrong(make_site, database, pages_of, saves_often):
+    site = make_site(**database)
+    for status, asks in ((404, 3), (200, 1), (404, 1), (404, 9), (404, 5), (200, 1), (404, 1)):
+        site.origin.answers(status)
+        crawl(site, {"/back": asks})
+        site.clock.advance(days=2)
+        if saves_often:
+            site.cache.runtime.journal.flush()
+
+    assert column(pages_of(site)["found_alive"], "wrong_at_most") == [("/back", 2 + 4)]
+
+
+def test_a_dead_url_does_not_vouch_for_another_of_its_name(make_site, pages_of):
+    site = make_site()
+    crawl(site, {"/p?id=1": 4, "/p?id=2": 1})
+    site.origin.answers(200)
+    site.clock.advance(hours=7)
+    site.crawl("/p?id=1")
+
+    assert column(pages_of(site)["found_alive"], "wrong_at_most") == [("/p?...", 3)]
+
+
 def test_the_latest_status_wins_whichever_worker_saves_last(make_site, database, pages_of):
     early, late = make_site(**database), make_site(**database)
     early.crawl("/hat")
@@ -199,5 +245,5 @@ def test_tables_are_short_and_csv_and_json_are_whole(make_site, pages_of):
 def test_without_dead_pages_it_says_so(make_site, as_app):
     as_app(make_site())
 
-    assert "No crawler has asked for a dead page" in command(*PAGES).output
+    assert "No crawler got a 404 or 410" in command(*PAGES).output
     assert len(command(*PAGES, "--csv").output.splitlines()) == 1

@@ -87,7 +87,7 @@ def test_an_armed_cache_reports_what_it_saved_and_what_rechecks_caught(make_site
 
     report = json_of(*as_app(site))
 
-    assert report["armed"] == {"answers": 3, "saved": 2, "wrong": 1}
+    assert report["armed"].items() >= {"answers": 3, "saved": 2, "wrong": 1, "caught": 1}.items()
     assert (report["crawler_requests"], report["verdict"]["state"]) == (4, "armed")
     under = report["curve"]["under_ms"]
     assert (under[str(HOUR_MS)], under[str(2 * HOUR_MS)]) == (2, 3)
