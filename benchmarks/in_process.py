@@ -148,9 +148,9 @@ def passing(world):
         ]
 
     def look_for_gone_targets(pages):
-        sightings = cache.runtime.sightings
-        added = [sightings.add(page, "traffic", False) for page in pages]
-        sightings.drain()
+        live_pages = cache.runtime.live_pages
+        added = [live_pages.add(page, "traffic", False) for page in pages]
+        live_pages.drain()
         return added
 
     def visits(count):

@@ -95,7 +95,7 @@ def _with_its_store(runtime: Runtime) -> Runtime:
 
 
 def _read_listed(runtime: Runtime) -> Sequence[str]:
-    from .sitemaps.named import listed_origins  # It needs SQLAlchemy; see `Cache`.
+    from .sitemaps.listing import listed_origins  # It needs SQLAlchemy; see `Cache`.
 
     if runtime.settings.sitemaps and runtime.database.is_writable():
         wait_s = _TIMEOUTS_TO_READ * runtime.database.request_timeout_s

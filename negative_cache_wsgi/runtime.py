@@ -55,8 +55,7 @@ from .stores.servers import key_prefix, servers_for
 from .support.background import FaultLog, Periodic, call_within
 from .support.threads import StoreThreads
 from .targets.registry import TargetParts
-from .targets.reopening import Reopener
-from .targets.sightings import Sightings
+from .targets.reopening import LivePages, Reopener
 
 _EXIT_WAIT_S = 0.5
 _STORE_THREADS = 8
@@ -99,7 +98,7 @@ class Runtime:
         self.books = Books(settings, database, self.pages.of_url)
         self.bodies = Bodies(self.nodes.prefix, windows.keep_body_s(settings))
         reopener = Reopener(settings.reopen, database, metrics, now)
-        self.sightings = Sightings(settings, routes, database, reopener, metrics, now)
+        self.live_pages = LivePages(settings, routes, database, reopener, metrics, now)
         self.walker = Walker(
             settings,
             database,
@@ -148,7 +147,7 @@ class Runtime:
             breaker=SharedBreaker(records, metrics),
             doubts=doubts,
             probes=self.probes,
-            sightings=self.sightings,
+            live_pages=self.live_pages,
             books=self.books,
             route_labels=labels,
             metrics=metrics,
@@ -286,7 +285,7 @@ class Runtime:
         self.store_threads.close()
         if self.engine.exists:
             self.engine.exists.threads.close()
-        batches = self.engine.doubts.job, self.sightings.job, self.books.job
+        batches = self.engine.doubts.job, self.live_pages.job, self.books.job
         for job in batches:
             job.stop()
         # Each may wait on a server that hangs.

@@ -25,7 +25,7 @@ from ..settings import Route, Settings
 from ..sitemaps.guard import Guard
 from ..stores.books import Books
 from ..stores.records import Reading, Records
-from ..targets.sightings import Sightings
+from ..targets.reopening import LivePages
 from .breaker import SharedBreaker
 from .doubts import Doubts
 from .lookup import Lookup
@@ -43,7 +43,7 @@ class Settler(Struct):
     breaker: SharedBreaker
     doubts: Doubts
     probes: Probes
-    sightings: Sightings
+    live_pages: LivePages
     books: Books
     metrics: Metrics
     route_labels: dict[Route, str]
@@ -67,10 +67,10 @@ class Settler(Struct):
             return None
         if status == 200 and not snapshot:
             if decision is STALE:
-                self.sightings.add(page, "recheck", False)
+                self.live_pages.add(page, "recheck", False)
             elif method == "GET":
                 discovers = page.route.discover_targets and lookup.crawler.discovers
-                self.sightings.add(page, "traffic", discovers)
+                self.live_pages.add(page, "traffic", discovers)
                 if reading:
                     self.probes.offer(lookup.request, page.route, known, now)
         # After a failed read, an entry may well be there.

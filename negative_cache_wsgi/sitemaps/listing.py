@@ -13,6 +13,7 @@ from sqlalchemy import (
     Text,
     case,
     exists,
+    func,
     literal,
     select,
     true,
@@ -22,6 +23,7 @@ from sqlalchemy import (
 from ..database.access import Database
 from ..database.keys import KEY_COLUMNS, TARGET_COLUMNS, short_key
 from ..database.schema import hosts, listings, sitemap_files, sites, targets
+from ..request.urls import split_url
 from .hosts import UNKNOWN_HOST, is_local
 from .lease import WalkLease
 from .memory import recalled_if
@@ -181,3 +183,19 @@ class Listing:
     def _stamping(self, table: Table, insert: Any, **values: Any) -> Any:
         stamp = {"walk": self._lease.walk, **values}
         return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=stamp)
+
+
+def listed_origins(database: Database, limit: int) -> list[str]:
+    """One for each host that the sitemaps name. Hosts are stored as numbers, but URLs are not."""
+    in_a_file = (
+        select(hosts.c.host_key, func.min(hosts.c.file_id))
+        .where(hosts.c.site == database.site)
+        .group_by(hosts.c.host_key)
+    )
+    listed = select(targets.c.url).join(listings, listings.c.target_id == targets.c.id).limit(1)
+    with database.read() as connection:
+        urls = [
+            connection.scalar(listed.where(listings.c.file_id == file, targets.c.host_key == host))
+            for host, file in connection.execute(in_a_file.limit(limit)).all()
+        ]
+    return [split_url(url)[0] for url in urls if url]

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from itertools import chain
-from typing import NoReturn
 from xml.parsers import expat
 
 from ..errors import SitemapError
@@ -73,8 +72,6 @@ class _Reader:
         parser.StartElementHandler, parser.EndElementHandler = self._start_root, self._end
         parser.CharacterDataHandler = self._text.append
         parser.StartDoctypeDeclHandler = _check_doctype
-        parser.EntityDeclHandler = parser.SkippedEntityHandler = _refuse_entity
-        parser.AttlistDeclHandler = _refuse_attribute_defaults
 
     def feed(self, chunk: bytes | None, rest: Iterator[bytes]) -> Batch:
         """The URLs that end in this chunk. None ends the document."""
@@ -164,19 +161,11 @@ class _Reader:
             batch.strays.append(text)
 
 
-def _check_doctype(name: str, system_id: str | None, *_: object) -> None:
+def _check_doctype(name: str, _system: object, _public: object, has_declarations: bool) -> None:
+    """An external DTD does no harm: it is never read, and the repairs leave no entity for it."""
     if name.lower() == "html":
         raise SitemapError(_HTML_PAGE)
-    # Under an external DTD, expat silently drops unknown entities from attributes such as href.
-    # RSS 0.91 needs its DTD, and keeps its URLs in text.
-    if system_id and name != "rss":
-        raise SitemapError("refers to an external DTD, which is never read; remove the DOCTYPE")
-
-
-def _refuse_entity(*_: object) -> NoReturn:
-    raise SitemapError("declares XML entities, which are never expanded; remove the DOCTYPE")
-
-
-def _refuse_attribute_defaults(*_: object) -> NoReturn:
-    # A default is copied into every element, so it multiplies as an entity does.
-    raise SitemapError("declares XML attributes in a DTD; remove the DOCTYPE")
+    if has_declarations:
+        raise SitemapError(
+            "declares XML entities or attributes, which are never expanded; remove the DOCTYPE"
+        )

@@ -170,6 +170,16 @@ def test_ampersands_are_read_the_same_wherever_a_chunk_ends():
         assert pages == ["/a?b&copy=1&c&é&no;&#", "/d?>&amp;&eacute;<!--&e"]
 
 
+def test_an_external_dtd_is_not_read_and_costs_no_url_a_character(tmp_path):
+    dtd = tmp_path / "a.dtd"
+    dtd.write_text('<!ENTITY a "expanded">')
+    record = '<url><loc>/&a;</loc><link href="/x&a;"/></url>'
+
+    pages, _ = read(f'<!DOCTYPE urlset SYSTEM "{dtd.as_uri()}"><urlset>{record}</urlset>')
+
+    assert pages == ["/&a;", "/x&a;"]
+
+
 def test_a_text_sitemap_passes_on_paths_and_spaces():
     assert read(f"/a b\n{HAT}") == (["/a b", HAT], [])
 
@@ -208,7 +218,6 @@ REFUSED = {
     "latin-1 text": (TEXT.encode("latin-1"), "save it as UTF-8"),
     "robots.txt without sitemaps": ("User-agent: *\nSitemap:\n", "no Sitemap line"),
     "damaged gzip": (gzip.compress(XML.encode())[:-8] + bytes(8), "damaged gzip"),
-    "external dtd": (f'<!DOCTYPE urlset SYSTEM "a.dtd">{XML}', "external DTD"),
     "default attributes": (f'<!DOCTYPE urlset [<!ATTLIST url a CDATA "b">]>{XML}', "attributes"),
     "long line": ("https://shop.example/" + "a" * MB, "line over 64 KB"),
     "long element": (urlset("a" * 3 * MB), "over 2 MB"),

@@ -171,7 +171,7 @@ class Site:
         runtime.rechecks.wait(30)
         wait_until(lambda: runtime.asker.taken <= len(runtime.rechecks.running), what="a probe")
         runtime.engine.doubts.job.run_once()
-        runtime.sightings.job.run_once()
+        runtime.live_pages.job.run_once()
         runtime.books.job.run_once()
 
     def tend(self):

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import text
 
-from negative_cache_wsgi.targets import sightings
+from negative_cache_wsgi.targets import reopening
 
 from ..support.site import BROWSER, SHOP
 
@@ -172,9 +172,9 @@ def test_evidence_during_a_render_outlasts_its_verdict(gone_hat):
 
 
 def test_under_a_flood_lookups_are_shed_and_counted(make_site, monkeypatch):
-    monkeypatch.setattr(sightings, "MAX_WAITING", 3)
+    monkeypatch.setattr(reopening, "MAX_WAITING", 3)
     site = make_site()
-    site.cache.runtime.sightings.job.stop()
+    site.cache.runtime.live_pages.job.stop()
     site.origin.answers(200)
 
     assert [site.request(f"/p/{n}").status for n in range(5)] == [200] * 5
