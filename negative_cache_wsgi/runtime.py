@@ -137,6 +137,7 @@ class Runtime:
         predictor = Predictor(
             settings, pages.variants, records, self.bodies, self.books, self.guard, now
         )
+        asks_app = settings.exists is not None or settings.exists_url
         labels = route_labels(settings.routes)
         labels |= {replace(route, discover_targets=False): labels[route] for route in labels}
         settler = Settler(
@@ -165,7 +166,7 @@ class Runtime:
                 settings, pages, self.asker, records, settler.settle_recheck, metrics, now
             ),
             bursts=Bursts(settings, records),
-            exists=Exists(settings, metrics) if settings.exists or settings.exists_url else None,
+            exists=Exists(settings, metrics) if asks_app else None,
             predictor=predictor,
             route_labels=labels,
             doubts=doubts,

@@ -30,7 +30,8 @@ _HEADERS = {"User-Agent": "negative-cache-exists"}
 
 class Exists:
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
-        self._function, self._template = settings.exists or self._over_http, settings.exists_url
+        self._function = self._over_http if settings.exists is None else settings.exists
+        self._template = settings.exists_url
         self._timeout_s, self._metrics = settings.exists_timeout_ms / 1000, metrics
         self.threads = Threads("exists", MAX_CALLS)
         self._places = threading.BoundedSemaphore(MAX_CALLS)  # A call that hangs keeps its place.

@@ -260,5 +260,5 @@ def _check_together(settings: Settings) -> None:
         template = getattr(settings, key)
         if template and not re.fullmatch(r"https?://[^/\s{]+/.*\{(url|quoted_url)\}.*", template):
             raise bad_value(key, template, "a URL whose path holds {url} or {quoted_url}")
-    if settings.exists and settings.exists_url:
+    if settings.exists is not None and settings.exists_url:
         raise settings_error("'exists' and 'exists_url' are both set. Keep one of them.")

@@ -96,6 +96,8 @@ class Books:
                 call_within(self._database.request_timeout_s, "save-evidence", self.save)
 
     def save(self) -> None:
+        if self._waiting and self._database.is_writable():
+            self._seed()
         with self._saving:
             if not ((self._waiting or self._has_lost) and self._database.is_writable()):
                 return
@@ -107,7 +109,6 @@ class Books:
                 with taking_turns(self._database) as connection:
                     self._end_sections(connection)
                 self._has_lost = False
-        self._seed()
 
     def disagreements(self) -> list[str]:
         """For each route and origin, the last URL for which `exists` was wrong."""

@@ -129,3 +129,29 @@ def test_a_request_that_no_404_would_answer_never_waits(make_site, waits, why):
         site.request("/hat", **({"agent": BINGBOT} if why == "excluded" else {}))
 
     assert waits == []
+
+
+@pytest.mark.wsgi_only
+def test_without_threads_nobody_waits_by_default(make_site, waits):
+    site = make_site()
+    site.crawl("/hat")
+    site.clock.advance(hours=7)
+    with ThreadPoolExecutor() as pool, rendering(site, pool):
+        assert not site.request("/hat", **{"wsgi.multithread": False}).from_storage
+
+    assert waits == []
+
+
+def test_nobody_waits_for_a_render_that_takes_far_longer_than_the_last(make_site, waits):
+    site = make_site()
+    site.origin.answers_by(lambda environ: site.clock.advance(seconds=1) or 404)
+    site.crawl("/hat")
+    site.origin.answers(404)
+    site.clock.advance(hours=7)
+    with ThreadPoolExecutor() as pool, rendering(site, pool):
+        site.clock.advance(seconds=1.9)
+        second = pool.submit(site.request, "/hat")
+        wait_until(lambda: waits)
+        site.clock.advance(seconds=0.2)
+
+        assert not second.result(4).from_storage

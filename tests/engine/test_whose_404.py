@@ -158,3 +158,26 @@ def test_a_missing_robots_txt_is_asked_for_each_time(make_site):
 
     assert [site.crawl("/robots.txt").from_storage for _ in "12"] == [False, False]
     assert site.cache.explain(f"{SHOP}/robots.txt")["outcome"] == "never-stored"
+
+
+@pytest.mark.parametrize(
+    ("accept", "shared"),
+    [
+        ("text/markdown", False),
+        ("text/markdown, */*;q=0.8", False),
+        ("text/markdown, text/html", False),
+        ("application/json", False),
+        ("text/html;q=0", False),
+        ("*/*", True),
+        ("", True),
+        ("Text/HTML,application/xhtml+xml,application/signed-exchange;v=b3,*/*;q=0.8", True),
+    ],
+)
+def test_a_404_for_another_type_says_nothing_about_the_html(make_site, accept, shared):
+    site = make_site()
+    site.crawl("/hat", headers={"Accept": accept})
+    site.crawl("/cap")
+
+    assert site.crawl("/hat", headers={"Accept": accept}).from_storage
+    assert site.crawl("/hat").from_storage is shared
+    assert site.crawl("/cap", headers={"Accept": accept}).from_storage is shared

@@ -79,6 +79,7 @@ class Story:
     disputed: tuple = (0, -inf)  # moment and time
     first_sighted: float = inf
     sighted: int = 0
+    first_dead_at: float = inf
 
 
 class Model:
@@ -165,6 +166,7 @@ class Model:
             self.reached["late re-check"] += 1
         elif call.status in DEAD and not call.snapshot:
             story.confirmations.append(Confirmation(call, self._moment(), now))
+            story.first_dead_at = min(story.first_dead_at, now)
             moment, why = story.barrier
             if call.began < moment:
                 self.reached[f"{'re-check' if call.is_recheck else '404'} overtaken by {why}"] += 1
@@ -218,7 +220,10 @@ class Model:
 
         heard = [x for x in story.confirmations if x.call.asked.variant == source.asked.variant]
         self._check_confirmed(asked, source, age, [x for x in heard if x.at == now - age])
-        if not any(x.call.asked.crawler == asked.crawler and now - x.at < DAY_S for x in heard):
+        self.reached["hit for another release"] += source.asked.release != asked.release
+        # Bans and doubts clear witnesses.
+        told = [x for x in heard if x.call.began > barrier and x.moment > story.sighted]
+        if not any(x.call.asked.crawler == asked.crawler and now - x.at < DAY_S for x in told):
             assert any(now - x.at < HOUR_S and self._may_be_first(x.call) for x in heard), (
                 "past its first hour, an entry answered a crawler that the origin had not told"
             )
@@ -233,7 +238,9 @@ class Model:
             "the origin confirmed nothing at the time that Age gives": lambda x: True,
             f"confirmed from before {story.barrier[1]}": lambda x: x.call.began > story.barrier[0],
             "confirmed before somebody saw the page": lambda x: x.moment > story.sighted,
-            "confirmed by another release": lambda x: x.call.asked.release == asked.release,
+            "confirmed by another release, in its first day dead": lambda x: (
+                x.call.asked.release == asked.release or x.at - story.first_dead_at >= DAY_S
+            ),
             "confirmed by a blind request": lambda x: not self._was_blind(x),
             "confirmed in a bad deploy": lambda x: not self._in_a_bad_deploy(x.at),
             "kept for longer than the origin allowed": lambda x: (

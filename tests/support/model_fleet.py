@@ -107,6 +107,18 @@ class Fleet:
             for entry in reading.record.entries if reading.record else ():
                 self.faults.evict(runtimes[0].bodies.key(entry.body))
 
+    def back_up(self, paths):
+        node = self._reading(paths[0]).node
+        keys = [*(self._reading(path).key for path in paths), node.epoch_key, node.bans_key]
+        return dict(zip(keys, node.run(lambda connection, _: connection.read(keys)), strict=True))
+
+    def restore(self, backup):
+        node = self.workers[0].cache.runtime.nodes.only
+        for key, value in backup.items():
+            self.faults.evict(key)
+            if value is not None:
+                node.run(lambda connection, item: connection.write(*item, 0), (key, value))
+
     def counted(self, *series):
         """The whole fleet's total under each series."""
         counts = [item for site in self.workers for item in site.counted().items()]

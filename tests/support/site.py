@@ -25,8 +25,10 @@ GOOGLEBOT_MOBILE = (
     "+http://www.google.com/bot.html)"
 )
 BINGBOT = "Mozilla/5.0 (compatible; bingbot/2.0; +http://www.bing.com/bingbot.htm)"
+AHREFS = "Mozilla/5.0 (compatible; AhrefsBot/7.0; +http://ahrefs.com/robot/)"
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"
 BODY = b"<h1>No such page</h1>"
+GROWING = {"fresh_growth": 1, "max_fresh_ms": "90d"}
 
 
 def urlset(urls):
@@ -165,6 +167,14 @@ class Site:
         reply = self.request(target, **options)
         self.settle()
         return reply
+
+    def dead_for(self, days, *paths, agents=(GOOGLEBOT,)):
+        """Under GROWING, their entries then answer for as many days again."""
+        for wait in (0, days):
+            self.clock.advance(days=wait)
+            for path in paths:
+                for agent in agents:
+                    self.crawl(path, agent=agent)
 
     def settle(self):
         runtime = self.cache.runtime

@@ -21,9 +21,7 @@ from ..support.model import CHECK_TIMEOUT_S, FRESH_S, WORDS, Call
 from ..support.model_faults import MemcachedFaults, RedisFaults, Relay, SQLiteFaults
 from ..support.model_fleet import ARMED, DRY, NEXT_RELEASE, Fleet
 from ..support.servers import wait_until
-from ..support.site import BINGBOT, BROWSER, GOOGLEBOT, GOOGLEBOT_MOBILE, SHOP
-
-AHREFS = "Mozilla/5.0 (compatible; AhrefsBot/7.0; +http://ahrefs.com/robot/)"
+from ..support.site import AHREFS, BINGBOT, BROWSER, GOOGLEBOT, GOOGLEBOT_MOBILE, SHOP
 
 # Repeats are weights: events have to meet on one entry to race.
 pages = st.sampled_from([0, 0, 0, 1])
@@ -378,6 +376,32 @@ class Crawling(RuleBasedStateMachine):
         elif what == "record":
             self.model.may_forget(self.paths[page], history=True)
 
+    @precondition(lambda self: not (self.model.store_is_down or self.model.guard_is_down))
+    @rule(event=st.sampled_from([*DROPS, "200", "write", None]), follower=workers)
+    def restore_a_backup(self, event, follower):
+        """Only what the fleet has seen of the serial tells it that the store has gone back."""
+        self.crawl(0, 0, GOOGLEBOT, "GET", 404, slow=False)
+        had_entry, backup = self.fleet.stored_calls(self.paths[0]), self.fleet.back_up(self.paths)
+        if event and had_entry:
+            self.happen(event)
+        self.fleet.tend()
+        self.fleet.restore(backup)
+        for path in self.paths:
+            self.model.may_forget(path, history=True)
+        self.follow(follower, 0)
+        self.model.reached["restore"] += 1
+
+    @rule(hours=st.sampled_from([2, 26]), drop=st.sampled_from(DROPS[1:]))
+    def release_and_ban_after_a_while(self, hours, drop):
+        for wait in (hours, 0):
+            for agent in (GOOGLEBOT, AHREFS):
+                self.crawl(0, 0, agent, "GET", 404, slow=False)
+            self.fleet.clock.advance(hours=wait)
+        self.crawl(NEXT_RELEASE, 0, GOOGLEBOT, "GET", 404, slow=False)
+        self.purge_or_invalidate(1, 0, drop)
+        self.crawl(0, 0, AHREFS, "GET", 404, slow=False)
+        self.follow(0, 0)
+
     @rule(part=st.sampled_from([*ARMED, "guard"]), answer=answers, agent=crawlers)
     def start_or_end_an_outage(self, part, answer, agent):
         if self.model.store_is_down or self.model.guard_is_down:
@@ -445,6 +469,7 @@ def test_no_order_of_events_gives_a_wrong_answer(fleet):
     for wanted in (
         *("fresh hit", "stale hit with a HEAD", "stale hit with a GET", "overtaken", "dispute"),
         *("another crawler", "in doubt", "bad deploy", "blind to HEAD and GET"),
+        *("restore", "hit for another release"),
     ):
         assert any(wanted in name for name in +reached), f"the runs never reached: {wanted}"
     outcomes = ("gone", "live", "moved", "error")
