@@ -9,6 +9,7 @@ from typing import NamedTuple
 from negative_cache_wsgi.report.audits import Armed, armed_conclusion, armed_risk
 from negative_cache_wsgi.report.conclusion import Conclusion
 from negative_cache_wsgi.request.crawlers import GOOGLEBOT
+from negative_cache_wsgi.settings import Settings
 from tests.support.site import Site
 
 from .timing import heading
@@ -16,8 +17,9 @@ from .workload import environ, serve
 
 DAY_S = 86_400
 WINDOW = {"fresh_ms": "1d", "life_ms": "1d", "fresh_growth": 3, "max_fresh_ms": "30d"}
+AUDITS = {"audit_share": Settings().audit_share}
 # Dead pages, and the days in which they are asked for.
-CRAWLS = {"slow": (200, 60), "fast": (10, 6)}
+CRAWLS = {"slow": (200, 60), "fast": (20, 4)}
 SHARES_BACK = (0, 0.05, 0.2, 0.5)
 RUNS = 20
 
@@ -41,7 +43,7 @@ def play(seed, share_back, pages, days, requests=5000, **settings):
     times = sorted(chance.uniform(0, days * DAY_S) for _ in asked)
     with tempfile.TemporaryDirectory() as folder:
         kept = {"statsd": None, "counter_retention_ms": f"{days + 1}d"}
-        site = Site(Path(folder), **WINDOW | kept | settings)
+        site = Site(Path(folder), **WINDOW | AUDITS | kept | settings)
         start, truth = site.clock.seconds, 0
         for path, at in zip(asked, times, strict=True):
             site.clock.seconds, is_back = start + at, back_at.get(path, at) < at
@@ -57,7 +59,8 @@ def play(seed, share_back, pages, days, requests=5000, **settings):
 
 def audits(_world, runs=RUNS):
     heading(f"Wrong answers and their estimate on simulated sites: means of {runs} runs")
-    columns = ("answers", "audits", "wrong", "estimate", "in range", "too-risky", "then wrong")
+    columns = ["answers", "audits", "wrong", "estimate", "in range"]
+    columns += ["perhaps", "too-risky", "then wrong"]
     print(f"{'':16}" + "".join(f"{name:>11}" for name in columns))
     for crawl, size in CRAWLS.items():
         for share in SHARES_BACK:
@@ -69,7 +72,8 @@ def audits(_world, runs=RUNS):
                 (it.armed.answers, it.armed.audits, it.truth, it.armed.wrong) for it in played
             )
             cells = [f"{mean(column):,.0f}" for column in zip(*counts, strict=True)]
-            cells += [f"{sum(it.holds for it in played)}/{runs}", f"{len(risky)}/{runs}"]
+            perhaps = sum(it.conclusion.state == "too-little-evidence" for it in played)
+            cells += [f"{n}/{runs}" for n in (sum(it.holds for it in played), perhaps, len(risky))]
             wrong, saved = sum(it.truth for it in mended), sum(it.armed.saved for it in mended)
             cells.append(f"{wrong / saved:.1%}" if saved else "")
             name = f"{crawl}, {share:.0%} back"

@@ -23,6 +23,7 @@ from ..rules.entry import Entry, History, Record
 from ..rules.headers import ResponseHead
 from ..rules.history import merged, with_entry
 from ..rules.lifetimes import age_s_of
+from ..rules.windows import would_be_fresh
 from ..settings import Settings
 from ..stores.records import Reading, Records
 from .lookup import Lookup
@@ -59,10 +60,11 @@ class Storer(Struct):
         return copy
 
     def store(self, lookup: Lookup, reading: Reading, head: ResponseHead, body: bytes) -> bool:
-        entry, written = None, False
+        entry, written, was_lost = None, False, False
 
         def put(record: Record, digest: bytes, history: History) -> Record:
-            nonlocal entry
+            nonlocal entry, was_lost
+            was_lost = lookup.entry is None and not record.history.dead_at
             record = replace(record, history=merged(record.history, history))
             entry = self._entry(lookup, reading, record, head, digest)
             return with_entry(record, entry, self._others(lookup, record))
@@ -73,6 +75,8 @@ class Storer(Struct):
                 written = self.records.update(reading, lambda it: put(it, digest, history))
         if written and entry and lookup.page.route.answer_unseen:
             self.predictor.learn_from(lookup, reading, entry, is_first=not history.dead_at)
+        if entry and was_lost and would_be_fresh(self.settings, entry, history):
+            self.metrics.count(CACHE, "store-lost")
         if not written:
             self.metrics.count(CACHE, "write-failed")
         elif not lookup.decision.renews:

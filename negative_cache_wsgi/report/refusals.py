@@ -29,7 +29,7 @@ _REMEDIES = {
     "empty": (None, "Have the app send a body."),
     "bot-excluded": ("exclude_bots", "Remove the crawler once its wrong answers are acceptable."),
     "invalidated": (None, "Invalidate only a prefix, or purge single URLs."),
-    "store-lost": (None, "Find out why it restarts or fails over, or use one that keeps its data."),
+    "store-lost": (None, "Find out why it restarts, fails over or evicts: it may lack memory."),
     "audited": ("audit_share", "A lower {} costs less, and shows less."),
     "exists-true": ("exists", "Nothing to change if the pages are back; else correct it."),
     "read-failed": ("store_timeout_ms", "Run `negative-cache check`; raise {} for a slow store."),

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ..settings import DAY_MS, Settings
 from .blindness import is_head_blind
-from .entry import Blindness, Entry, Record
+from .entry import Blindness, Entry, History, Record
 from .history import JUST_MS
 
 # The time dead and the re-ask curve have to reach across a crawler's longest gaps.
@@ -30,6 +30,12 @@ def is_cut_short(settings: Settings, entry: Entry, now: int) -> bool:
         return False
     unlimited = windows(settings, replace(entry, lifetime=None))[0]
     return windows(settings, entry)[0] <= now - entry.checked_at < unlimited
+
+
+def would_be_fresh(settings: Settings, new: Entry, history: History) -> bool:
+    """Whether the entry of the page's last 404, had it been kept, would have saved this one."""
+    lost = replace(new, dead_since=history.dead_since, checked_at=history.dead_at)
+    return history.dead_since > 0 and new.checked_at - lost.checked_at < windows(settings, lost)[0]
 
 
 def recheck_method(settings: Settings, entry: Entry, known: Blindness, now: int) -> str:

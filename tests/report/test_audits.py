@@ -7,6 +7,7 @@ from negative_cache_wsgi.metrics import catalog
 from negative_cache_wsgi.settings import DAY_MS
 
 from ..support.access_logs import command, json_of
+from ..support.site import SHOP
 from .reading import APP, REPORT, Page
 
 ROUTES = [{"prefix": path, "negative_cache": True} for path in ("/hats/", "/caps/")]
@@ -115,6 +116,35 @@ def test_the_range_allows_for_answers_that_are_too_young_for_an_audit(make_site,
 
     assert armed["wrong_range"][1] == pytest.approx(2 * armed["routes"][0]["wrong_range"][1], 0.01)
     assert "No gone target" not in command(*REPORT).output
+
+
+def test_a_site_whose_pages_come_back_is_told_a_window_that_passes():
+    traffic = {"seed": 0, "share_back": 0.5, "pages": 30, "days": 60, "requests": 1200}
+    run = play(**traffic, audit_share=0.1)
+    assert run.truth > 0.03 * run.armed.saved and run.conclusion.state == "too-risky"
+
+    mended = play(**traffic, **run.conclusion.settings)
+
+    assert mended.truth <= 0.01 * mended.armed.saved
+
+
+def test_predictions_are_counted_and_a_page_that_exists_denied_is_named(make_site, as_app):
+    routes = [{"prefix": "/", "negative_cache": True, "answer_unseen": True}]
+    site = make_site(routes=routes, exists=lambda url: False, exists_timeout_ms=10_000)
+    for number in range(300):
+        site.crawl(f"/hats/{number}")
+    site.cache.close()
+    assert all(site.crawl(f"/caps/{number}").from_storage for number in range(5))
+    site.origin.answers(200)
+    auditing = make_site(**site.settings | {"audit_share": 1})
+    assert auditing.crawl("/new").status == 200
+    auditing.cache.close()
+
+    report = json_of(*as_app(site))
+
+    predictions, pages = report["armed"]["predictions"], report["dead_pages"]
+    assert (predictions["saved"], predictions["found_alive"], pages["total"]["saved"]) == (5, 1, 5)
+    assert [page["url"] for page in pages["found_alive"]] == [f"{SHOP}/new"]
 
 
 def test_the_range_holds_the_truth_on_simulated_sites():

@@ -7,6 +7,7 @@ import pytest
 from negative_cache_wsgi.metrics import counters
 
 from ..support.access_logs import command, json_of
+from ..support.servers import Memcached
 from ..support.site import BROWSER, SHOP
 from .reading import PAGES, REPORT
 
@@ -42,6 +43,43 @@ def test_a_max_age_is_not_blamed_for_the_end_of_the_window(make_site, as_app):
     site.crawl("/hat")
 
     assert json_of(*as_app(site))["refusals"] == []
+
+
+def ask_twice_around(site, event):
+    paths = [f"/hats/{number}" for number in range(10)]
+    for path in paths:
+        site.crawl(path)
+    site.cache.close()
+    site = event() or site
+    site.clock.advance(minutes=1)
+    for path in paths:
+        site.crawl(path)
+    return site
+
+
+def test_a_restart_of_the_store_is_not_called_an_invalidation(make_site, as_app):
+    with Memcached() as server:
+
+        def restart():
+            server.stop()
+            server.start()
+
+        site = make_site(memcached=[server.address])
+        site.crawl("/expired-anyway")
+        site.clock.advance(hours=7)
+        ask_twice_around(site, restart).crawl("/expired-anyway")
+
+        reason = json_of(*as_app(site))["verdict"]["reason"]
+
+    assert "store-lost, 10 times" in reason and "nvalidate" not in reason
+
+
+def test_a_new_release_is_named_with_its_setting(make_site, as_app):
+    site = ask_twice_around(make_site(release="a"), lambda: make_site(release="b"))
+
+    reason = json_of(*as_app(site))["verdict"]["reason"]
+
+    assert "other-release, 10 times" in reason and "Change 'release'" in reason
 
 
 @pytest.mark.parametrize("page_url", [None, "path"])
