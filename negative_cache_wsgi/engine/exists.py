@@ -87,9 +87,11 @@ class Exists:
             return asyncio.run(work)
         return asyncio.run_coroutine_threadsafe(work, loop).result(2 * self._timeout_s)
 
-    def _over_http(self, url: str) -> bool:
+    def _over_http(self, url: str) -> bool | None:
         """On a connection of its own, so that it can never read another call's answer."""
         address = fill_in(self._template or "", url)
+        if ".." in address.partition("?")[0].split("/"):
+            return None  # A crawler could otherwise steer the request to any path of the API.
         try:
             with requests.get(
                 address,

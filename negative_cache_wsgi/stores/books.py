@@ -18,8 +18,9 @@ from ..database.schema import marks, runs, targets
 from ..errors import StoreError
 from ..metrics.upkeep import in_batches, taking_turns
 from ..request.page import Page
+from ..rules.blindness import route_name
 from ..rules.predictions import Book, Evidence, Run, keys_of, learn
-from ..settings import Settings
+from ..settings import HOUR_MS, Settings
 from ..support.background import Periodic, call_within
 
 MAX_MARKS, MAX_RUNS, MAX_WAITING = 5_000_000, 2_000, 20_000
@@ -36,7 +37,7 @@ class Books:
         routes = [route for route in settings.routes if route.answer_unseen]
         self.is_used = settings.enabled and bool(routes)
         # The mark which says that the URLs listed before these routes predicted have been read.
-        self._seeded_key, self._is_seeded = text_key(f"seeded {routes}"), False
+        self._seeded_key, self._is_seeded = text_key(f"seeded {[*map(route_name, routes)]}"), False
         self._waiting: deque[Evidence] = deque()
         self._has_lost = self._is_full = False
         self._added = MAX_MARKS  # since the marks were last counted
@@ -96,8 +97,10 @@ class Books:
                 call_within(self._database.request_timeout_s, "save-evidence", self.save)
 
     def save(self) -> None:
-        if self._waiting and self._database.is_writable():
-            self._seed()
+        # Left to workers that serve crawls: a script that purges may exit at any moment.
+        heard_at = 0 if self._is_seeded else max((it.at for it in self._waiting.copy()), default=0)
+        if heard_at:
+            self._seed(heard_at)
         with self._saving:
             if not ((self._waiting or self._has_lost) and self._database.is_writable()):
                 return
@@ -116,31 +119,29 @@ class Books:
             found = connection.scalars(select(runs.c.run).where(self._my_runs, runs.c.is_apps))
             return sorted({_decode_run(run).ended_by for run in found} - {""})
 
-    def _seed(self) -> None:
-        """Once for a site: a walk reports only the URLs that are new to it."""
-        if self._is_seeded:
-            return
-        self._is_seeded, last = True, -1
-        try:
+    def _seed(self, now: int) -> None:
+        """Once for a site, since a walk reports only the URLs that are new to it.
+
+        One worker does it. If that one fails, another tries in the next hour.
+        """
+        claim = text_key(f"seeding {now // HOUR_MS}", self._seeded_key)
+        with taking_turns(self._database) as connection:
+            found = self._read(connection, [self._seeded_key, claim], []).marks
+            self._is_seeded = self._seeded_key in found
+            if found:
+                return
+            self._add_marks(connection, {claim})
+        of_site = select(targets.c.id, targets.c.url).where(targets.c.site == self._database.site)
+        in_order, last = of_site.order_by(targets.c.id).limit(_TARGETS_AT_ONCE), -1
+        while True:
             with self._database.read() as connection:
-                if self._read(connection, [self._seeded_key], []).marks:
-                    return
-            of_site = select(targets.c.id, targets.c.url).where(
-                targets.c.site == self._database.site
-            )
-            in_order = of_site.order_by(targets.c.id).limit(_TARGETS_AT_ONCE)
-            while True:
-                with self._database.read() as connection:
-                    rows = connection.execute(in_order.where(targets.c.id > last)).all()
-                if not rows:
-                    break
-                self.listed(row.url for row in rows)
-                last = rows[-1].id
-            with taking_turns(self._database) as connection:
-                self._add_marks(connection, {self._seeded_key})
-        except BaseException:
-            self._is_seeded = False
-            raise
+                rows = connection.execute(in_order.where(targets.c.id > last)).all()
+            if not rows:
+                break
+            self.listed(row.url for row in rows)
+            last = rows[-1].id
+        with taking_turns(self._database) as connection:
+            self._add_marks(connection, {self._seeded_key})
 
     def _learn(self, batch: Sequence[Evidence]) -> None:
         keys = [keys_of(evidence.page) for evidence in batch]

@@ -13,6 +13,7 @@ from negative_cache_wsgi.rules import predictions
 from negative_cache_wsgi.stores import books
 
 from ..support.faults import hits, warnings_about
+from ..support.servers import free_port
 from ..support.site import BINGBOT, BODY, BROWSER, GOOGLEBOT, SHOP
 from .test_history import lose_the_store
 
@@ -333,6 +334,13 @@ def test_exists_url_asks_over_http(make_site, status, answered, caplog):
     assert len(warnings_about("gave the status", caplog)) == (status == 503)
     assert warnings_about("sesame", caplog) == []
     server.server_close()
+
+
+def test_no_crawler_steers_exists_url_to_another_path(make_site):
+    site = make_site(exists_url=f"http://127.0.0.1:{free_port()}/exists/{{url}}", **PATIENT)
+
+    assert [site.crawl("/%2E%2E/../../admin").from_storage for _ in "12"] == [False, True]
+    assert site.outcomes == {"stored": 1}
 
 
 @pytest.mark.parametrize(
