@@ -23,11 +23,12 @@ from negative_cache_wsgi.replay.candidates import Choices, longest_cap, windows_
 from negative_cache_wsgi.replay.result import Policy, Result
 from negative_cache_wsgi.replay.run import replay_logs
 from negative_cache_wsgi.replay.site import site_settings
-from negative_cache_wsgi.replay.sweep import Sweep
+from negative_cache_wsgi.replay.sweep import Sampled, play_apart
 from negative_cache_wsgi.report.units import duration, percent
 from negative_cache_wsgi.request.crawlers import GOOGLEBOT, Crawlers
-from negative_cache_wsgi.settings import DAY_MS, HOUR_MS
-from tests.support.site import BINGBOT, BROWSER, Site
+from negative_cache_wsgi.request.page import Pages
+from negative_cache_wsgi.settings import DAY_MS, HOUR_MS, Settings
+from tests.support.site import BINGBOT, BROWSER, SHOP, Clock, Site
 
 START_S = 1_767_225_600  # 1 January 2026
 HOUR_S, DAY_S = 3600, 86_400
@@ -156,19 +157,22 @@ def best_of_a_dense_grid(requests: list[Request]) -> Policy:
         [max(DAY_MS, int(top * share)) for share in (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1)],
     )
     choices = {Choices((first,), first, cap, growth) for first, growth, cap in grid}
-    sweep = Sweep([windows_to_try(site, span_ms, each)[0] for each in choices])
+    windows = [windows_to_try(site, span_ms, each)[0] for each in choices]
     identify, pages = Crawlers(site).identify, defaultdict(list)
     for at, path, status, agent in requests:
         pages[path].append(Ask(1000 * at, status, "GET", identify(agent)))
-    for asks in pages.values():
-        sweep.play(asks, ends_page=True)
-    allowed = (each for each in sweep.policies() if is_allowed(each, span_ms) and passes(each))
+    page_at = Pages(site).of_url
+    sampled = [Sampled(page_at(SHOP + path), asks) for path, asks in pages.items() if asks[1:]]
+    policies = play_apart(windows, sampled, lambda text: None)
+    allowed = (each for each in policies if is_allowed(each, span_ms) and passes(each))
     return max(allowed, key=lambda policy: (policy.saved, -policy.wrong))
 
 
 def armed(requests: list[Request], settings: dict, folder: Path) -> tuple[int, int]:
     """The requests saved and the wrong answers, as the origin and the crawlers see them."""
-    site, wrong = Site(folder, **settings), 0
+    clock, wrong = Clock(), 0
+    clock.seconds = START_S
+    site = Site(folder, clock=clock, audit_share=Settings().audit_share, **settings)
     with closing(site.cache):
         for at, path, status, agent in requests:
             site.clock.seconds = at

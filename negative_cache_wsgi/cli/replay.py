@@ -39,6 +39,11 @@ def _growth(text: str) -> float:
     help="The share of the time dead that is added to each --fresh, such as 0.5 or 1/24.",
 )
 @click.option(
+    "--answer-unseen",
+    is_flag=True,
+    help="In place of the sweep, try the app's window, or each --fresh, without and with it.",
+)
+@click.option(
     "--sitemap",
     multiple=True,
     metavar="PATH_OR_URL",
@@ -65,6 +70,7 @@ def replay(
     life: int | None,
     max_fresh: int | None,
     growth: float | None,
+    answer_unseen: bool,
     sitemap: tuple[str, ...],
     exclude_bot: tuple[str, ...],
     all_clients: bool,
@@ -89,7 +95,7 @@ def replay(
     app = source.load().settings if source.app or source.config else None
     settings = site_settings(app, sitemap, exclude_bot, all_clients, device_independent)
     try:
-        choices = Choices(fresh, life, max_fresh, growth)
+        choices = Choices(fresh, life, max_fresh, growth, answer_unseen)
         with progress_line() as show:
             result = replay_logs(
                 logs or ("-",), settings, choices, show, log_format, pages_only=not app

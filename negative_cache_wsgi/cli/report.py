@@ -26,7 +26,7 @@ def report(
     source: Source, since: int | None, restart_sample: bool, html: Path | None, as_json: bool
 ) -> None:
     """Show the saving, the risk and the dead pages, and in a dry run which window to use."""
-    from ..replay.dry_run import estimate, windows_section, with_advice
+    from ..replay.dry_run import estimate, windows_section, with_advice, with_predictions
     from ..report.pages import rank
     from ..report.presentation import present
     from ..report.summary import summarise
@@ -42,7 +42,8 @@ def report(
         with progress_line() as show:
             windows = estimate(settings, sample, show)
         if not summary.blocking_header:
-            summary.conclusion = with_advice(summary.conclusion, windows)
+            judged = with_predictions(summary.conclusion, settings, windows, summary.outcomes)
+            summary.conclusion = with_advice(judged, windows)
         section = windows_section(windows)
     data = msgspec.to_builtins(summary) | {"windows": msgspec.to_builtins(windows)}
     publish(data, present(summary, section), as_json, html)

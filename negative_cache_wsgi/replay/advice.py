@@ -1,5 +1,8 @@
 """Recommends one of the windows tried, or says why it cannot."""
 
+from typing import Any
+
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from ..report import conclusion as bar
@@ -13,7 +16,8 @@ _NEARLY = 0.95
 _RULE = (
     f"{bar.RULE} It must start at a day or less, and end at no more than half the time covered. "
     f"Of those that pass and save at least {_NEARLY:.0%} as much as the best of them, the one with "
-    "the fewest wrong answers is recommended, and then the shortest."
+    "the fewest wrong answers is recommended, and then the shortest. With answer_unseen, the "
+    "predicted answers must also pass by themselves."
 )
 
 
@@ -23,7 +27,10 @@ def is_allowed(policy: Policy, span_ms: int) -> bool:
 
 
 def passes(policy: Policy) -> bool:
-    return policy.saved >= bar.MIN_SAVED and not bar.is_too_risky(policy.saved, policy.wrong)
+    """Predictions have to pass by themselves too, or a good window would hide their risk."""
+    balances = [(policy.saved, policy.wrong)]
+    balances += [(policy.predicted, policy.predicted_wrong)] * policy.answer_unseen
+    return all(it[0] >= bar.MIN_SAVED and not bar.is_too_risky(*it) for it in balances)
 
 
 def recommend(
@@ -59,10 +66,17 @@ def is_cut_short(span_ms: int, repeats: int, policies: list[Policy]) -> bool:
     return longest_cap(span_ms) < LONGEST_CAP_MS and most < _NEARLY * repeats
 
 
-def _settings_for(site: Settings, policy: Policy) -> dict[str, str | float]:
+def _settings_for(site: Settings, policy: Policy) -> dict[str, Any]:
     """To go over the site's own, so a cap that it has is always replaced."""
-    settings: dict[str, str | float] = {"fresh_ms": duration(policy.fresh_ms)}
+    settings: dict[str, Any] = {"fresh_ms": duration(policy.fresh_ms)}
     if policy.max_fresh_ms or site.max_fresh_ms:
         settings |= {"fresh_growth": policy.fresh_growth}
         settings |= {"max_fresh_ms": duration(policy.longest_ms)}
-    return settings | {"life_ms": duration(policy.life_ms)}
+    settings["life_ms"] = duration(policy.life_ms)
+    if policy.answer_unseen != Policy.of(site).answer_unseen:
+        routes = (
+            replace(it, answer_unseen=it.negative_cache and policy.answer_unseen)
+            for it in site.routes
+        )
+        settings["routes"] = [{k: v for k, v in to_builtins(it).items() if v} for it in routes]
+    return settings

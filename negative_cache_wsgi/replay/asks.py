@@ -27,27 +27,22 @@ class Habits:
         self._statuses = statuses
         # By crawler and bucket: the time from a dead answer to its next ask for that page.
         self.gaps: dict[str, Counter[int]] = defaultdict(Counter)
-        self.repeats = 0  # dead requests after a page's first, which are all that can be saved
-        self.turn_page()
+        self.repeats = 0  # dead requests after a page's first, which are all that a window saves
 
-    def turn_page(self) -> None:
-        self.dead_requests = self.returns = 0
-        self._is_dead = False
-        self._told_dead_at: dict[str, int] = {}
-
-    def watch(self, asks: Iterable[Ask]) -> None:
-        statuses, gaps, told_dead_at = self._statuses, self.gaps, self._told_dead_at
+    def watch(self, asks: Iterable[Ask]) -> tuple[int, int]:
+        """Takes all of one page's requests. Gives how many were dead, and its returns."""
+        told_dead_at: dict[str, int] = {}
+        dead = returns = is_dead = 0
         for ask in asks:
             if ask.crawler is None:
                 continue
             now, status, name = ask.at, ask.status, ask.crawler.name
             if (before := told_dead_at.pop(name, None)) is not None:
-                gaps[name][GAP_BOUNDS_MS[bisect_right(GAP_BOUNDS_MS, now - before) - 1]] += 1
-            if status in statuses:
+                self.gaps[name][GAP_BOUNDS_MS[bisect_right(GAP_BOUNDS_MS, now - before) - 1]] += 1
+            if status in self._statuses:
                 told_dead_at[name] = now
-                self.dead_requests += 1
-                self.repeats += self._is_dead
-                self._is_dead = True
-            elif self._is_dead and is_found(status):
-                self.returns += 1
-                self._is_dead = False
+                self.repeats += is_dead
+                dead, is_dead = dead + 1, True
+            elif is_dead and is_found(status):
+                returns, is_dead = returns + 1, False
+        return dead, returns

@@ -27,6 +27,7 @@ class Choices(Struct, frozen=True):
     life: int | None = None
     max_fresh: int | None = None
     growth: float | None = None
+    answer_unseen: bool = False
 
     def __post_init__(self) -> None:
         if self.life == 0 or self.max_fresh == 0:
@@ -49,10 +50,13 @@ def longest_cap(span_ms: int) -> int:
 
 
 def windows_to_try(site: Settings, span_ms: int, choices: Choices) -> list[Settings]:
-    """An armed cache's settings for each. Only a life that was not given is raised to fit."""
+    """An armed cache's settings for each, without predictions."""
     life = choices.life or site.life_ms
-    if choices.fresh:
+    if choices.fresh:  # Only a life that was not given is raised to fit.
         tried = [(each, max(life, each[0])) for each in _chosen(site, choices)]
+    elif choices.answer_unseen:
+        first, cap = min(site.fresh_ms, life), choices.max_fresh or site.max_fresh_ms
+        tried = [((min(first, cap or first), cap, site.fresh_growth), life)]
     else:
         tried = sorted(set(_swept(site, span_ms, choices)), key=_gentlest_first)
     armed = Settings(dry_run=False, statuses=site.statuses, audit_share=site.audit_share)
@@ -62,11 +66,18 @@ def windows_to_try(site: Settings, span_ms: int, choices: Choices) -> list[Setti
     ]
 
 
+def predicting(window: Settings, site: Settings) -> Settings:
+    """With `answer_unseen` where the site has it, or else on every cached route."""
+    everywhere = tuple(replace(it, answer_unseen=it.negative_cache) for it in site.routes)
+    is_set = any(route.answer_unseen for route in site.routes)
+    return replace(window, routes=site.routes if is_set else everywhere)
+
+
 def _chosen(site: Settings, choices: Choices) -> Iterator[_Window]:
     growth = site.fresh_growth if choices.growth is None else choices.growth
     for first in choices.fresh:
         cap = choices.max_fresh or (max(first, LONGEST_CAP_MS) if choices.growth else None)
-        yield first, cap, growth if cap else 0.0
+        yield first, cap, growth
 
 
 def _swept(site: Settings, span_ms: int, choices: Choices) -> Iterator[tuple[_Window, int]]:

@@ -1,6 +1,6 @@
 """Replays a dry run's sample of pages, for `report`. An Estimate is `windows` in its JSON."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -8,18 +8,23 @@ from msgspec.structs import replace
 from ..report import conclusion as bar
 from ..report.conclusion import Conclusion
 from ..report.document import Section
-from ..report.units import count, period
+from ..report.units import count, percent, period
 from ..request.crawlers import Crawler
+from ..request.page import Page
+from ..request.routes import NO_ROUTE
+from ..rules.predictions import RUN_LENGTH
 from ..settings import Settings
 from .advice import recommend
 from .asks import Ask, Habits
 from .candidates import Choices, windows_to_try
 from .presentation import saving_against_risk
 from .result import Comparison, Policy
-from .sweep import sweep
+from .sweep import Sampled, play_apart
 
 if TYPE_CHECKING:
     from ..metrics.sample import Drawn, Request
+
+_MANY_FIRST_ASKS = 0.2  # of the dead requests
 
 
 class Estimate(Comparison, kw_only=True):
@@ -33,32 +38,26 @@ def estimate(
     site: Settings, sample: "Drawn", progress: Callable[[str], None] = lambda text: None
 ) -> Estimate:
     """Windows are judged before they are scaled: scaling adds no evidence."""
-    habits = Habits(site.statuses)
-
-    for page in sample.pages:
-        habits.turn_page()
-        habits.watch(map(_ask, page))
-
-    def scaled(policy: Policy) -> Policy:
-        saved, wrong = (round(number / sample.share) for number in (policy.saved, policy.wrong))
-        return replace(policy, saved=saved, wrong=wrong)
-
-    span_ms = sample.last_ms - sample.first_ms
-    rows = sorted((row for page in sample.pages for row in page), key=lambda it: (it.at, it.id))
-    asks = ((f"http://sample/{row.page_key}", _ask(row), False) for row in rows)
-    played = sweep(windows_to_try(site, span_ms, Choices()), asks)
-    found = [Policy.of(it.settings, it.saved, it.wrong) for it in played]
+    habits, span_ms = Habits(site.statuses), sample.last_ms - sample.first_ms
+    # The sample has no URLs. A page's key draws other requests for audit, but as many.
+    pages = [
+        Sampled(Page("", "", f"/{rows[0].page_key}", NO_ROUTE), list(map(_ask, rows)))
+        for rows in sample.pages
+    ]
+    dead = sum(habits.watch(each.asks)[0] for each in pages)
+    site = replace(site, routes=())  # Sections do not show in it, so nothing is predicted.
+    found = play_apart(windows_to_try(site, span_ms, Choices()), pages, progress)
     best, conclusion = recommend(site, found, span_ms)
-    dead = sum(row.status in site.statuses for page in sample.pages for row in page)
-    policies = list(map(scaled, found))
+    scale = 1 / sample.share
+    policies = [replace(each.scaled(scale, scale), estimated=scale > 1) for each in found]
     recommended = policies[found.index(best)] if best else None
     return Estimate(
         first_ms=sample.first_ms,
         last_ms=sample.last_ms,
         sampled_share=sample.share,
         sampled_pages=len(sample.pages),
-        dead_requests=round(dead / sample.share),
-        repeats=round(habits.repeats / sample.share),
+        dead_requests=round(dead * scale),
+        repeats=round(habits.repeats * scale),
         policies=policies,
         current=next((each for each in policies if each.is_of(site)), None),
         recommended=recommended,
@@ -96,6 +95,35 @@ def with_advice(conclusion: Conclusion, estimate: Estimate) -> Conclusion:
         "Confirm that in the dry run before you arm it, with these settings."
     )
     return replace(conclusion, reason=reason, settings=advice.settings)
+
+
+def with_predictions(
+    conclusion: Conclusion, site: Settings, estimate: Estimate, outcomes: Mapping[str, int]
+) -> Conclusion:
+    """Only the counters know of predictions. They have to pass by themselves."""
+    saved, wrong = outcomes.get("would-predict", 0), outcomes.get("would-predict-live", 0)
+    first_asks = estimate.dead_requests - estimate.repeats
+    if Policy.of(site).answer_unseen:
+        said = (
+            f"In this period 'answer_unseen' would have saved {count(saved, 'request')} and given "
+            f"{count(wrong, 'wrong answer')}. The table of windows shows them without it."
+        )
+        if (
+            conclusion.state == "ready"
+            and saved >= bar.MIN_SAVED
+            and bar.is_too_risky(saved, wrong)
+        ):
+            said += " Take it off the routes that get new pages which no sitemap lists."
+            conclusion = replace(conclusion, state="too-risky", headline="Do not arm yet.")
+    elif first_asks >= max(RUN_LENGTH + bar.MIN_SAVED, _MANY_FIRST_ASKS * estimate.dead_requests):
+        said = (
+            f"{percent(first_asks, estimate.dead_requests)} of the dead requests are first asks, "
+            "which no window saves. Set 'answer_unseen' on the routes in this dry run, and after a "
+            "week it starts to count what predicting them would save and cost."
+        )
+    else:
+        return conclusion
+    return replace(conclusion, reason=f"{conclusion.reason} {said}")
 
 
 def windows_section(estimate: Estimate) -> Section:

@@ -1,5 +1,7 @@
 """Words the result of a replay."""
 
+from collections import Counter
+
 from ..report.conclusion import SAVED_PER_WRONG, risk
 from ..report.document import (
     CURVE_HEAD,
@@ -31,7 +33,7 @@ def present(result: Result) -> Document:
     )
     figures = [
         Figure(f"{result.dead_requests:,}", "crawler requests for dead pages"),
-        Figure(f"{result.repeats:,}", "repeats: the most that can be saved"),
+        Figure(f"{result.repeats:,}", "repeats: the most that a window can save"),
         Figure(f"{result.dead_urls:,}", "dead pages"),
         Figure(f"{result.returned_urls:,}", "of those pages came back"),
     ]
@@ -61,15 +63,17 @@ def saving_against_risk(result: Comparison) -> Section:
         [
             policy.name + " (current)" * (policy is result.current),
             duration(policy.life_ms),
-            f"{policy.saved:,}",
+            f"{'~' * policy.estimated}{policy.saved:,}",
             _saving_bar(policy, dead),
-            f"{policy.wrong:,}",
+            f"{'~' * policy.estimated}{policy.wrong:,}",
             _risk_bar(policy),
         ]
         for policy in policies
     ]
     limit = Bar(percent(result.repeats, dead), result.repeats / max(1, dead))
-    rows.append(["every repeat (the limit)", "", f"{result.repeats:,}", limit, "", ""])
+    is_limit = not any(policy.predicted for policy in policies)
+    name = "every repeat" + " (the limit)" * is_limit
+    rows.append([name, "", f"{result.repeats:,}", limit, "", ""])
     text = (
         "A saved request never reaches the origin, whether its answer is right or not. A wrong "
         "answer is a stored dead status for a page that was alive or had moved; up to "
@@ -77,6 +81,8 @@ def saving_against_risk(result: Comparison) -> Section:
     )
     if len(policies) < len(result.policies):
         text += f" The table has {len(policies)} of the {len(result.policies)} windows tried."
+    if any(policy.estimated for policy in policies):
+        text += " A figure with ~ is estimated from a sample of the pages."
     head = ["Fresh window", "Life", "Saved", "Of dead", "Wrong", "Of saved"]
     chosen = policies.index(result.recommended) if result.recommended else None
     table = Table(head, rows, chosen=chosen)
@@ -96,7 +102,10 @@ def _risk_bar(policy: Policy) -> Bar:
 
 
 def _worth_showing(result: Comparison) -> list[Policy]:
-    """The current and the recommended window, and the safest at each level of saving."""
+    """The current and the recommended window, and the safest at each level of saving.
+
+    One that was tried with `answer_unseen` is shown with and without it.
+    """
     if len(result.policies) <= _WINDOWS_SHOWN:
         return result.policies
     most = max(1, *(policy.saved for policy in result.policies))
@@ -104,9 +113,10 @@ def _worth_showing(result: Comparison) -> list[Policy]:
     for policy in [result.recommended, *sorted(result.policies, key=Policy.caution)]:
         if policy:
             by_level.setdefault(policy.saved * (_WINDOWS_SHOWN - 2) // most, policy)
+    twice = Counter(policy.window for policy in result.policies)
     shown = [*by_level.values(), result.current]
     return sorted(
-        (policy for policy in result.policies if policy in shown),
+        (policy for policy in result.policies if policy in shown or twice[policy.window] > 1),
         key=lambda policy: (policy.saved, policy.wrong),
     )
 

@@ -17,20 +17,34 @@ class Policy(Struct):
     max_fresh_ms: int | None
     fresh_growth: float
     life_ms: int
-    saved: int
-    wrong: int
+    saved: int = 0
+    wrong: int = 0
+    answer_unseen: bool = False
+    predicted: int = 0  # these two are part of `saved` and of `wrong`
+    predicted_wrong: int = 0
+    estimated: bool = False  # from a sample of the pages
 
     @classmethod
-    def of(cls, it: Settings, saved: int, wrong: int) -> "Policy":
-        return cls(it.fresh_ms, it.max_fresh_ms, it.fresh_growth, it.life_ms, saved, wrong)
+    def of(cls, it: Settings) -> "Policy":
+        growth = it.fresh_growth if it.max_fresh_ms else 0.0
+        predicts = any(route.answer_unseen for route in it.routes)
+        return cls(it.fresh_ms, it.max_fresh_ms, growth, it.life_ms, answer_unseen=predicts)
 
     def is_of(self, it: Settings) -> bool:
-        own = Policy.of(it, self.saved, self.wrong)
-        return self == (own if it.max_fresh_ms else replace(own, fresh_growth=0.0))
+        own = Policy.of(it)
+        return self.window == own.window and self.answer_unseen == own.answer_unseen
+
+    def scaled(self, saved: float, wrong: float) -> "Policy":
+        return replace(self, saved=round(self.saved * saved), wrong=round(self.wrong * wrong))
 
     def caution(self) -> tuple[float, ...]:
         """Sorts the fewest wrong answers first, then the shortest windows, with a stale one."""
-        return self.wrong, self.fresh_ms, self.longest_ms, self.fresh_growth, -self.life_ms
+        length = self.fresh_ms, self.longest_ms, self.fresh_growth
+        return self.wrong, self.answer_unseen, *length, -self.life_ms
+
+    @property
+    def window(self) -> tuple[int, int | None, float, int]:
+        return self.fresh_ms, self.max_fresh_ms, self.fresh_growth, self.life_ms
 
     @property
     def longest_ms(self) -> int:
@@ -38,7 +52,8 @@ class Policy(Struct):
 
     @property
     def name(self) -> str:
-        return window(self.fresh_ms, self.max_fresh_ms, self.fresh_growth)
+        name = window(self.fresh_ms, self.max_fresh_ms, self.fresh_growth)
+        return name + " with answer_unseen" * self.answer_unseen
 
 
 class CrawlerHabits(Struct):

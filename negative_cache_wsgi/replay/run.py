@@ -1,23 +1,25 @@
-"""One replay: reads the logs, then plays each dead page's requests through every window."""
+"""One replay: reads the logs, tries the windows on them, and says what qualifies the figures."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 
 from ..report.document import Curve
 from ..report.units import count, duration
+from ..rules.predictions import RUN_LENGTH
 from ..settings import Settings
 from .advice import is_cut_short, recommend
 from .asks import Habits
-from .candidates import LONGEST_CAP_MS, Choices, longest_cap, windows_to_try
+from .candidates import LONGEST_CAP_MS, Choices, longest_cap
 from .corrections import correct
 from .logs import Logs
-from .result import CrawlerHabits, Policy, Result
-from .site import sitemap_guard
+from .result import CrawlerHabits, Result
+from .site import sitemap_listing
 from .spool import temporary_spool
-from .sweep import sweep
+from .sweep import MOST_SAMPLED_OF_A_PAGE, Sweep
 from .traffic import Traffic, as_logged
 
-_PAGES_SHOWN, _PAGES_PER_PROGRESS = 10, 256
+_PAGES_SHOWN = 10
 
 
 def replay_logs(
@@ -29,36 +31,31 @@ def replay_logs(
     pages_only: bool = False,
 ) -> Result:
     """Raises ReplayError if a log or a sitemap cannot be read."""
-    logs, traffic, habits = (
-        Logs(paths, log_formats),
-        Traffic(site, pages_only),
-        Habits(site.statuses),
-    )
+    logs, traffic = Logs(paths, log_formats), Traffic(site, pages_only)
+    habits, most_returned = Habits(site.statuses), Counter[str]()
     notes: list[str] = []
-    most_returned: Counter[str] = Counter()
     dead_urls = returned_urls = guarded_requests = 0
-    with sitemap_guard(site, progress, notes.append) as is_guarded, temporary_spool() as spool:
+    with sitemap_listing(site, progress, notes.append) as listing, temporary_spool() as spool:
         spool.add(traffic.rows(logs.read(progress)))
         notes = [*logs.notes(), *notes, *correct(spool, site.statuses)]
-        span_ms = traffic.last_ms - traffic.first_ms
-        in_order = ((url, ask, is_guarded(url)) for url, ask in spool.by_time())
-        played = sweep(windows_to_try(site, span_ms, choices), in_order)
-        for dead_urls, (url, asks) in enumerate(spool.by_page(), 1):
-            guarded = is_guarded(url)
-            habits.turn_page()
-            habits.watch(asks)
-            guarded_requests += habits.dead_requests * guarded
-            if habits.returns:
+        span_ms, sweep = traffic.last_ms - traffic.first_ms, Sweep(site, spool, listing, progress)
+        for url, asks in spool.by_page():
+            dead_urls += 1
+            progress(f"Read {logs.lines:,} lines, with {dead_urls:,} dead pages")
+            is_guarded = sweep.is_guarded(url)
+            first = list(islice(asks, MOST_SAMPLED_OF_A_PAGE))
+            dead_requests, returns = habits.watch(chain(first, asks))
+            if is_guarded:
+                guarded_requests += dead_requests
+            else:
+                sweep.offer(url, first, dead_requests, bool(returns))
+            if returns:
                 returned_urls += 1
-                most_returned[url] = habits.returns
+                most_returned[url] = returns
                 most_returned = Counter(dict(most_returned.most_common(_PAGES_SHOWN)))
-            if dead_urls % _PAGES_PER_PROGRESS == 0:
-                progress(f"Read {logs.lines:,} lines; replayed {dead_urls:,} pages")
-        policies, dead = (
-            [Policy.of(it.settings, it.saved, it.wrong) for it in played],
-            spool.dead_requests("page", "passed"),
-        )
-        recommended, conclusion = recommend(site, policies, span_ms)
+        policies = sweep.policies(choices, span_ms, dead_urls)
+        recommended, conclusion = recommend(site, [x for x in policies if not x.estimated], span_ms)
+        dead = spool.dead_requests("page", "passed")
         result = Result(
             lines=logs.lines,
             unreadable=logs.unreadable,
@@ -81,9 +78,7 @@ def replay_logs(
             notes=notes,
         )
         passed = sum(spool.dead_requests("passed").values())
-    result.notes += _caveats(
-        site, choices, result, bool(played[0].epoch.bans.outages), passed, guarded_requests
-    )
+    result.notes += _caveats(site, choices, result, sweep.had_outage, passed, guarded_requests)
     return result
 
 
@@ -104,6 +99,11 @@ def _caveats(
         yield (
             f"The sitemap guard covers {count(guarded, 'dead request')}. It "
             "uses today's sitemaps, so it hides the wrong answers for pages listed since."
+        )
+    if any(policy.answer_unseen for policy in result.policies):
+        yield (
+            "answer_unseen is judged by each section's record, which takes a week and "
+            f"{RUN_LENGTH} new dead URLs in a row. A log cannot show what 'exists' would add."
         )
     if had_outage:
         yield (

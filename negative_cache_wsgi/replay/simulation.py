@@ -1,71 +1,97 @@
-"""An armed cache with one window and a dict for its store. The rules take every step."""
+"""An armed cache with one window. The rules take every step, and the caller keeps the store."""
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ..request.crawlers import Crawler
 from ..request.page import Page
+from ..request.urls import in_order
 from ..rules import breaker, effects, history, predictions
 from ..rules.bans import with_ban
 from ..rules.clients import is_write, shows_page
-from ..rules.decisions import FRESH, PREDICTED, STALE, Decision, GuardSays, choose
+from ..rules.decisions import FRESH, PREDICTED, STALE, GuardSays, choose
 from ..rules.entry import Blindness, Entry, Epoch, Record, changing
 from ..rules.predictions import Book, Evidence
 from ..rules.windows import keep_record_s, recheck_method
 from ..settings import Settings
 from .asks import Ask
+from .result import Policy
 
-_BLANK = Record(b"")
+_NO_RECORD, _FIRST_EPOCH = (Record(b""), 0), Epoch(b"")
 _NOT_BLIND = Blindness()  # Re-checks see what crawlers see.
+
+
+class Known(Struct, array_like=True, gc=False):
+    """What one cache has stored about a page, in all its spellings and on all hosts."""
+
+    records: dict[str, tuple[Record, int]] = {}  # each with when the store lets it go
+    marks: set[int] = set()
 
 
 class Simulation:
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.saved = self.wrong = 0
-        self.epoch, self.book = Epoch(b""), Book()
-        self.records: dict[str, tuple[Record, int]] = {}  # each with when the store lets it go
+        self.settings, self.policy, self.epoch = settings, Policy.of(settings), _FIRST_EPOCH
+        self._book, self._live_segments = Book(), set[int]()
 
-    def play(self, page: Page, ask: Ask, guard: GuardSays = "clear") -> None:
+    def play(self, known: Known, page: Page, ask: Ask, guard: GuardSays) -> None:
         """The status is what the origin says, whether to the crawler or to a re-check."""
-        record, kept_until = self.records.get(page.url, (_BLANK, 0))
-        if ask.at >= kept_until:
+        key, now = page.origin + in_order(page.resource), ask.at
+        record, kept_until = known.records.get(key, _NO_RECORD)
+        if 0 < kept_until <= now:
             record = Record(b"", history=record.history)
         if ask.crawler:
-            changed = self._crawl(record, page, ask, ask.crawler, guard)
+            changed = self._crawl(known, record, page, ask, ask.crawler, guard)
+            if not (changed or record.generation) and ask.method == "GET":
+                changed = record  # reserved
         elif history.is_found(ask.status) and shows_page(ask.method):
-            changed = self._doubt(record, page, ask) if ask.at < kept_until else None
-            self._learn(Evidence("visited", page))
+            changed = self._doubt(known, record, page, ask)
         else:
             return
         if changed:
-            self.records[page.url] = changed, ask.at + 1000 * keep_record_s(self.settings, changed)
+            changed = changed if changed.generation else replace(changed, generation=b"stored")
+            known.records[key] = changed, now + 1000 * keep_record_s(self.settings, changed)
+
+    def learn(self, known: Known, evidence: Evidence) -> None:
+        if self.policy.answer_unseen and evidence.page.route.answer_unseen:
+            segment = predictions.keys_of(evidence.page).segment
+            predictions.learn(self.settings, self._book_for(known, evidence.page), evidence)
+            if segment in known.marks:
+                self._live_segments.add(segment)
 
     def _crawl(
-        self, record: Record, page: Page, ask: Ask, crawler: Crawler, guard: GuardSays
+        self, known: Known, record: Record, page: Page, ask: Ask, crawler: Crawler, guard: GuardSays
     ) -> Record | None:
-        settings, epoch, now, method = self.settings, self.epoch, ask.at, ask.method
-        own = _entry_for(record, crawler, page.carrier, page.altered)
-        plain = _entry_for(record, crawler, page.carrier, False) if page.altered else None
+        settings, epoch, policy = self.settings, self.epoch, self.policy
+        now, method, is_found = ask.at, ask.method, history.is_found(ask.status)
+        own = _entry_for(record, page, crawler, page.altered)
+        plain = _entry_for(record, page, crawler, False) if page.altered else None
         entry, decision = choose(settings, record, own, plain, epoch, guard, crawler, page, now)
-        basis = None
-        if page.route.answer_unseen and guard == "clear":
-            basis = self._basis(decision, record, page, crawler, now)
-            decision = (
-                predictions.decision_on_prediction(settings, page, now) if basis else decision
-            )
-        self.wrong += decision.answers and history.is_found(ask.status)
-        if decision is FRESH or decision is PREDICTED:
-            self.saved += 1
-            return predictions.after_prediction(record, record.history) if basis else None
+        predicts = policy.answer_unseen and page.route.answer_unseen and guard == "clear"
+        if predicts and predictions.is_open_to_prediction(
+            decision, record, epoch, crawler, page, now
+        ):
+            book, past = self._book_for(known, page), record.history
+            if predictions.basis_for(settings, book, page, crawler, past, None, epoch, now):
+                decision = predictions.decision_on_prediction(settings, page, now)
+        policy.wrong += decision.answers and is_found
+        policy.saved += decision is FRESH or decision is PREDICTED
+        if decision is FRESH:
+            return None
+        if decision is PREDICTED:
+            policy.predicted += 1
+            policy.predicted_wrong += is_found
+            return predictions.after_prediction(record, record.history)
         if decision is STALE and entry:
             method = recheck_method(settings, entry, _NOT_BLIND, now)
         effect = effects.effect_of(
             settings, decision, entry, epoch, _NOT_BLIND, method, ask.status, False, now
         )
-        if history.is_found(ask.status):
-            self._learn(Evidence("live" if history.is_live(ask.status) else "moved", page))
+        if predicts and is_found:
+            self.learn(known, Evidence("live" if history.is_live(ask.status) else "moved", page))
+        if effect == "keep":
+            return None
         if effect == "doubt":
-            return self._doubt(record, page, ask)
+            return self._doubt(known, record, page, ask)
         if effect == "drop":
             if history.is_live(ask.status):
                 self._step(breaker.after_alive(epoch.breaker, record.fell_at, now))
@@ -73,11 +99,8 @@ class Simulation:
         by = effects.checked_by(decision, method)
         heard = effects.Confirmation(page, epoch, crawler.name, by, now)
         if effect == "confirm" and entry:
-            return changing(entry, lambda it: effects.confirmed(settings, it, effect, heard))(
-                record
-            )
-        if effect == "keep":
-            return None
+            confirm = changing(entry, lambda it: effects.confirmed(settings, it, effect, heard))
+            return confirm(record)
         fallen = history.fallen(record, guard == "listed", now)
         if fallen and method == "GET" and not page.altered:
             record = fallen
@@ -85,27 +108,23 @@ class Simulation:
         if effect != "store" or guard != "clear":
             return record
         new = effects.stored(settings, record, entry, ask.status, heard)
-        new.variant = _variant_of(crawler, page.carrier, page.altered)
-        if page.route.answer_unseen and not page.altered:
+        new.variant = _variant_of(page, crawler, page.altered)
+        if predicts and not page.altered:
             witness = predictions.witness_of(crawler, page)
-            self._learn(Evidence("dead", page, now, witness, not record.history.dead_at))
+            self.learn(known, Evidence("dead", page, now, witness, not record.history.dead_at))
         return history.with_entry(record, new, [it for it in record.entries if it is not entry])
 
-    def _basis(
-        self, decision: Decision, record: Record, page: Page, crawler: Crawler, now: int
-    ) -> predictions.Basis | None:
-        if not predictions.is_open_to_prediction(decision, record, self.epoch, crawler, page, now):
+    def _book_for(self, known: Known, page: Page) -> Book:
+        if (segment := predictions.keys_of(page).segment) in self._live_segments:
+            known.marks.add(segment)
+        self._book.marks = known.marks
+        return self._book
+
+    def _doubt(self, known: Known, record: Record, page: Page, ask: Ask) -> Record | None:
+        self.learn(known, Evidence("visited", page))
+        if not record.generation:  # The store has no record.
             return None
-        return predictions.basis_for(
-            self.settings, self.book, page, crawler, record.history, None, self.epoch, now
-        )
-
-    def _doubt(self, record: Record, page: Page, ask: Ask) -> Record | None:
         return history.doubted(self.settings, record, is_write(ask.method), ask.at)
-
-    def _learn(self, evidence: Evidence) -> None:
-        if evidence.page.route.answer_unseen:
-            predictions.learn(self.settings, self.book, evidence)
 
     def _step(self, step: breaker.Step) -> None:
         epoch, (state, ban) = self.epoch, step
@@ -114,10 +133,12 @@ class Simulation:
             self.epoch = replace(epoch, breaker=state, bans=bans)
 
 
-def _variant_of(crawler: Crawler, carrier: str, altered: bool) -> bytes:
-    return b"%d%d%b" % (crawler.mobile, altered, carrier.encode())
+def _variant_of(page: Page, crawler: Crawler, altered: bool) -> bytes:
+    return f"{2 * altered + crawler.mobile}{page.carrier} {page.resource}".encode()
 
 
-def _entry_for(record: Record, crawler: Crawler, carrier: str, altered: bool) -> Entry | None:
-    variant = _variant_of(crawler, carrier, altered)
-    return next((entry for entry in record.entries if entry.variant == variant), None)
+def _entry_for(record: Record, page: Page, crawler: Crawler, altered: bool) -> Entry | None:
+    for entry in record.entries:
+        if entry.variant == _variant_of(page, crawler, altered):
+            return entry
+    return None

@@ -1,14 +1,17 @@
 """The site that is replayed: its settings, and the guard of its sitemaps."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import msgspec
 
 from ..errors import SitemapError
+from ..request.page import Page
+from ..rules.decisions import GuardSays
 from ..settings import MINUTE_MS, Route, Settings
 from ..settings.loading import load_settings
 from .errors import ReplayError
@@ -28,7 +31,7 @@ def site_settings(
     base = app or _EVERY_PATH
     # The app's own relative paths start from its home, and these from the working directory.
     added = [each if "://" in each else os.path.abspath(each) for each in sitemaps]
-    kept = ("statuses", *_WINDOW, "page_url", "discovery_bots")
+    kept = ("statuses", *_WINDOW, "audit_share", "page_url", "discovery_bots")
     given = {
         **{name: getattr(base, name) for name in kept},
         "routes": msgspec.to_builtins(base.routes),
@@ -40,13 +43,18 @@ def site_settings(
     return load_settings(given, base.home)
 
 
+class Listing(NamedTuple):
+    guard: Callable[[Page], GuardSays] = lambda page: "clear"
+    urls: Callable[[], Iterable[str]] = tuple
+
+
 @contextmanager
-def sitemap_guard(
+def sitemap_listing(
     settings: Settings, progress: Callable[[str], None], note: Callable[[str], None]
-) -> Iterator[Callable[[str], bool]]:
-    """Gives the live cache's own test of whether a URL is guarded, on a throwaway database."""
+) -> Iterator[Listing]:
+    """Gives the live cache's own walk and guard, on a throwaway database."""
     if not settings.sitemaps:
-        yield lambda url: False
+        yield Listing()
         return
     from ..middleware import NegativeCache
 
@@ -59,11 +67,11 @@ def sitemap_guard(
             "store_timeout_ms": MINUTE_MS,
         }
         with closing(NegativeCache(lambda *_: [], given, home=settings.home)) as cache:
-            guard, pages = cache.runtime.guard, cache.runtime.pages
+            guard = cache.runtime.guard
             try:
                 cache.sync_sitemaps(lambda so_far: progress(str(so_far)))
             except SitemapError as error:
                 if not guard.is_loaded():
                     raise ReplayError(str(error)) from error
                 note(str(error))
-            yield lambda url: guard.check(pages.of_url(url)) != "clear"
+            yield Listing(guard.check, lambda: (target.url for target in cache.targets.all()))

@@ -8,7 +8,9 @@ from operator import itemgetter
 from typing import Literal, NamedTuple
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
+from ..request.urls import wide_form
 from .asks import Ask
 from .errors import ReplayError
 
@@ -20,7 +22,7 @@ _SCHEMA = """
     PRAGMA temp_store = FILE;
     PRAGMA cache_size = -8192;
     CREATE TABLE requests (
-        at, status, is_crawl, url, ask, role, dead_for, is_vague, from_shield, request_id);
+        at, status, is_crawl, ask, url, key, role, dead_for, is_vague, from_shield, request_id);
     CREATE UNIQUE INDEX logged_once ON requests (at, request_id, url) WHERE request_id != '';
 """
 _DEAD_PAGES = "SELECT url FROM requests WHERE role = 'page' AND dead_for NOT NULL"
@@ -30,8 +32,9 @@ _decode = msgspec.msgpack.Decoder(Ask).decode
 
 
 class Row(NamedTuple):
-    url: str
     ask: Ask
+    url: str
+    key: int  # from `page_key`
     role: Role
     dead_for: str | None  # the name of the crawler, if one got a dead status
     is_vague: bool  # the log lacks the scheme or the host
@@ -39,8 +42,13 @@ class Row(NamedTuple):
     request_id: str
 
 
+def page_key(resource: str) -> int:
+    """The same for all URLs that can have a say in each other's answers."""
+    return xxh3_64_intdigest(wide_form(resource).encode()) >> 1
+
+
 class Spool:
-    """Requests of the same time keep the order in which they came."""
+    """At one time, a page's requests keep their order. Pages come in one that no file changes."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.sql = connection
@@ -48,23 +56,26 @@ class Spool:
 
     def add(self, rows: Iterable[Row]) -> None:
         self.sql.executemany(
-            "INSERT OR IGNORE INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            ((x.at, x.status, int(bool(x.crawler)), url, _encode(x), *on) for url, x, *on in rows),
+            "INSERT OR IGNORE INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            ((x.at, x.status, int(bool(x.crawler)), _encode(x), *on) for x, *on in rows),
         )
 
-    def by_time(self) -> Iterator[tuple[str, Ask]]:
-        """All that the cache would act on, with the URL."""
-        return self._asks("TRUE", "at")
+    def __len__(self) -> int:
+        return int(self.sql.execute("SELECT total(role = 'page') FROM requests").fetchone()[0])
 
-    def by_page(self) -> Iterator[tuple[str, Iterable[Ask]]]:
+    def by_time(self) -> Iterator[tuple[str, Ask, int]]:
+        """All that the cache would act on, with the URL and its key."""
+        return self._asks("TRUE", "at, key")
+
+    def by_page(self) -> Iterator[tuple[str, Iterator[Ask]]]:
         """Each page that a crawler ever found dead, with its requests in order of time."""
         for url, rows in groupby(self._asks(f"url IN ({_DEAD_PAGES})", "url, at"), itemgetter(0)):
             yield url, map(itemgetter(1), rows)
 
-    def _asks(self, where: str, order: str) -> Iterator[tuple[str, Ask]]:
-        query = f"SELECT url, ask FROM requests WHERE role = 'page' AND {where}"
-        for url, ask in self.sql.execute(f"{query} ORDER BY {order}, rowid"):
-            yield url, _decode(ask)
+    def _asks(self, where: str, order: str) -> Iterator[tuple[str, Ask, int]]:
+        query = f"SELECT url, ask, key FROM requests WHERE role = 'page' AND {where}"
+        for url, ask, key in self.sql.execute(f"{query} ORDER BY {order}, rowid"):
+            yield url, _decode(ask), key
 
     def dead_requests(self, *roles: Role, by: str = "dead_for", most: int = -1) -> dict[str, int]:
         """Counts them for each crawler, or `by` another column. The highest count is first."""

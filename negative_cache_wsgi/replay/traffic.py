@@ -12,7 +12,7 @@ from ..rules.clients import Scope, is_crawl
 from ..settings import Settings
 from .asks import Ask
 from .logs import Line
-from .spool import Role, Row
+from .spool import Role, Row, page_key
 
 # For a log without hosts. No sitemap names it, so the guard matches by path.
 _NO_HOST = "log.invalid"
@@ -44,8 +44,8 @@ class Traffic:
                 ask = Ask(line.at, line.status, line.method, crawler if line.anonymous else None)
                 if page:
                     ask.carrier, ask.altered = page.carrier, page.altered
-                url = page.url if page else line.target
-                yield Row(url, ask, role, dead_for, is_vague, line.from_shield, line.request_id)
+                place = (page.url, page_key(page.resource)) if page else (line.target, 0)
+                yield Row(ask, *place, role, dead_for, is_vague, line.from_shield, line.request_id)
 
     def _role(self, page: Page | None, line: Line, is_dead: bool) -> Role:
         if line.from_edge:

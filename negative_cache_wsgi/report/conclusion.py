@@ -1,7 +1,7 @@
 """The bar that `replay` and `report` both set for a window."""
 
 import json
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -28,16 +28,28 @@ class Conclusion(Struct):
     headline: str
     reason: str
     rule: str = RULE
-    settings: dict[str, str | float] = {}  # those that it recommends
+    settings: dict[str, Any] = {}  # those that it recommends
 
     def to_paste(self) -> dict[str, str]:
         """The settings, by where they are to go."""
-        values = {name: json.dumps(value) for name, value in self.settings.items()}
+        items = self.settings.items()
         forms = {
-            "In Python": "\n".join(f'"{name}": {value},' for name, value in values.items()),
-            "In TOML": "\n".join(f"{name} = {value}" for name, value in values.items()),
+            "In Python": "\n".join(_pair(*it, toml=False) + "," for it in items),
+            "In TOML": "\n".join(_pair(*it, toml=True) for it in items),
         }
-        return forms if values else {}
+        return forms if items else {}
+
+
+def _pair(name: str, value: Any, toml: bool) -> str:
+    return (f"{name} = " if toml else f'"{name}": ') + _literal(value, toml)
+
+
+def _literal(value: Any, toml: bool) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(_pair(*it, toml) for it in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(_literal(it, toml) for it in value) + "]"
+    return "True" if value is True and not toml else json.dumps(value, ensure_ascii=False)
 
 
 def too_little_evidence(reason: str) -> Conclusion:

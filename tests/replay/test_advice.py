@@ -1,22 +1,16 @@
 import json
 
-import msgspec
 import pytest
 
 from negative_cache_wsgi.replay.advice import recommend
-from negative_cache_wsgi.replay.asks import Ask
 from negative_cache_wsgi.replay.candidates import Choices, windows_to_try
 from negative_cache_wsgi.replay.result import Policy
-from negative_cache_wsgi.replay.sweep import find_window
-from negative_cache_wsgi.request.crawlers import Crawler
 from negative_cache_wsgi.settings import DAY_MS, HOUR_MS, Settings
 from negative_cache_wsgi.settings.loading import load_settings
 
 from ..support.access_logs import balances, command, json_of, logged, write_log
 
 SITE = Settings()
-START_MS = 1_800_000_000_000
-GOOGLE = Crawler("googlebot", False, False, False)
 
 
 def policy(saved, wrong=0, first=HOUR_MS, cap=None):
@@ -52,19 +46,10 @@ def test_the_sweep_reaches_half_the_span_or_90_days(days, longest):
 @pytest.mark.parametrize("span_ms", [0, 3 * DAY_MS, 400 * DAY_MS])
 def test_every_window_of_the_sweep_loads_as_settings(choices, span_ms):
     for window in windows_to_try(SITE, span_ms, choices):
-        given = msgspec.to_builtins(Policy.of(window, 0, 0))
-        del given["saved"], given["wrong"]
+        names = "fresh_ms", "max_fresh_ms", "fresh_growth", "life_ms"
+        given = {name: getattr(window, name) for name in names}
 
         assert load_settings(given).life_ms == window.life_ms
-
-
-def test_a_window_is_found_from_requests_that_come_from_no_log():
-    page = [Ask(START_MS + day * DAY_MS, 404, "GET", GOOGLE) for day in range(0, 200, 5)]
-
-    one, ten = (find_window(SITE, [page] * pages, 200 * DAY_MS) for pages in (1, 10))
-
-    assert one.recommended is None
-    assert ten.recommended.max_fresh_ms >= 30 * DAY_MS
 
 
 def asked_every(minutes, times, tmp_path):
@@ -86,7 +71,7 @@ def test_pasted_settings_load_and_give_the_same_figures(tmp_path, minutes, optio
     config.write_text(routes + toml)
     again = json_of("--config", config, "replay", log)
 
-    assert Policy.of(pasted, 0, 0).longest_ms == (best["max_fresh_ms"] or best["fresh_ms"])
+    assert Policy.of(pasted).longest_ms == (best["max_fresh_ms"] or best["fresh_ms"])
     assert (pasted.fresh_ms, pasted.life_ms) == (best["fresh_ms"], best["life_ms"])
     own_window = [
         balance

@@ -18,7 +18,7 @@ def test_requests_come_back_by_time_and_those_of_dead_pages_by_page():
 
     with temporary_spool() as spool:
         spool.add(Traffic(site_settings(None), pages_only=True).rows(lines))
-        by_time = [(url, ask.at, bool(ask.crawler)) for url, ask in spool.by_time()]
+        by_time = [(url, ask.at, bool(ask.crawler)) for url, ask, _ in spool.by_time()]
         by_page = [(url, [ask.status for ask in asks]) for url, asks in spool.by_page()]
 
     live, dead = f"{SHOP}/live", f"{SHOP}/dead"

@@ -133,7 +133,10 @@ def test_a_thinned_sample_is_bounded_and_close(make_site, database, as_app, tmp_
     assert windows["sampled_share"] < 0.5 and "scaled up" in command(*REPORT).output
     asked = Counter(step.target for step in steps)
     assert {len(page) for page in workers[0].cache.runtime.sample.draw().pages} <= {*asked.values()}
-    pairs = zip(balances(windows), balances(replayed(tmp_path, steps)), strict=True)
+    without_predictions = [
+        it for it in replayed(tmp_path, steps)["policies"] if not it["answer_unseen"]
+    ]
+    pairs = zip(balances(windows), balances({"policies": without_predictions}), strict=True)
     for estimated, whole in pairs:
         assert estimated[0] == pytest.approx(whole[0], rel=0.12, abs=30)
         assert estimated[1] == pytest.approx(whole[1], rel=0.5, abs=5)
