@@ -14,7 +14,6 @@ _match = re.compile(
     rf'(?! "" "" \d+ \d+ ")((?: [^\s"]+| "{NAME}"(?= "(?:-?"|http))){{0,2}})'
     r'(?: "[^"]*" "([^"]*)"(.*)|\s*$)'
 ).match
-_is_only_a_client = re.compile(r"[\d.]+ - - ").fullmatch
 
 
 def parse_combined(text: str) -> Line:
@@ -23,7 +22,7 @@ def parse_combined(text: str) -> Line:
     if match is None or match_prefix(text):
         raise ValueError("not in the combined format")
     start, time, early, request, status, late, agent, added = match.groups("")
-    host, anonymous = ("", True) if _is_only_a_client(start) else _read_start(start)
+    host, anonymous = _read_start(start)
     method, target = split_request(request)
     line = Line(to_ms(time), method, target, int(status), agent, host, anonymous)
     if added := early + late + added:

@@ -3,12 +3,11 @@
 import re
 
 # The names of each field: JSON keys, W3C columns and nginx variables alike. The first name with a
-# value wins. Case, "_", "-", ":" and "@" make no difference, except inside a JSON object that is
-# nested. A dot is either in a JSON key or a step into an object.
+# value wins. Case, "_", "-", ":" and "@" make no difference. A dot is either in a JSON key or a
+# step into an object.
 NAMES = {
     "time": "StartUTC StartLocal EdgeStartTimestamp msec time_iso8601 time_local timestamp(ms) "
     "proxy.timestamp timestamp time ts start_time time_start datetime date",
-    "day": "date",  # where the time is only the time of day
     "status": "proxy.statusCode status status_code DownstreamStatus EdgeResponseStatus "
     "httpRequest.status http.response.status_code http.status_code response.status "
     "response_status response_code sc-status elb_status_code response code",
@@ -20,9 +19,9 @@ NAMES = {
     "x-envoy-origin-path",
     "path": "uri path url.path request.path ClientRequestPath cs-uri-stem document_uri",
     "query": "args query_string query url.query cs-uri-query",
-    "agent": "http_user_agent user_agent request.headers.User-Agent request.headers.user-agent "
+    "agent": "http_user_agent user_agent request.headers.User-Agent "
     "request_User-Agent ClientRequestUserAgent httpRequest.userAgent user_agent.original "
-    "http.user_agent http.useragent request.user_agent headers.User-Agent headers.user-agent "
+    "http.user_agent http.useragent request.user_agent headers.User-Agent "
     "cs(User-Agent) cs-user-agent proxy.userAgent agent ua",
     "host": "http_host request.host request_host ClientRequestHost url.domain x-host-header "
     "cs-host cs(Host) proxy.host authority vhost host server_name domain http_x_forwarded_host "

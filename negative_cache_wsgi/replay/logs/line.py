@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import datetime, timezone
+from functools import lru_cache
 
 import msgspec
 
@@ -37,6 +38,7 @@ def split_request(request: str) -> tuple[str, str]:
     return method, rest.rpartition(" HTTP/")[0] or rest
 
 
+@lru_cache(maxsize=1)  # Each format that is tried asks for it.
 def respell_escapes(text: str) -> str:
     """Turns Apache's and nginx's backslash escapes into the percent-escapes of the same bytes."""
     return _ESCAPE.sub(lambda match: "%" + (match[1] or f"{ord(match[2]):X}"), text)

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
-from ...report.document import printable
 from ...report.units import count
+from ...support.redaction import printable
 from ..errors import ReplayError
+from .fields import Incomplete, compile_fields
 from .files import records
-from .layout import Incomplete, compile_fields
-from .line import MAX_LINE_LENGTH, Line
-from .parser import Parser
+from .line import MAX_LINE_LENGTH, Line, Parse
+from .parser import KNOWN_FORMATS, parse_line
 from .shapes import JOINT
 from .templates import compile_log_format
 
@@ -82,15 +82,18 @@ class Logs:
             )
 
     def _read(self, path: str, name: str) -> Iterator[Line]:
-        parser = Parser(self._given)
+        formats = self._given or KNOWN_FORMATS
         any_readable, first_unreadable = False, None
         for number, text in enumerate(records(path, name), 1):
             try:
                 if len(text) > MAX_LINE_LENGTH:
                     raise ValueError("too long")
-                line = parser.parse(text)
+                line = parse_line(text, formats)
             except ValueError:
-                if text.strip() and not self._obey_directive(text, parser, name):
+                if directive := _match_directive(text):
+                    if directive[1].lower() == "fields" and not self._given:
+                        formats = _declared_format(directive[2], name), *KNOWN_FORMATS
+                elif text.strip():
                     self.lines += 1
                     self.unreadable += 1
                     shown = printable(text[:_SHOWN_LENGTH])
@@ -106,19 +109,6 @@ class Logs:
             )
         self.first_unreadable = self.first_unreadable or first_unreadable
 
-    def _obey_directive(self, text: str, parser: Parser, name: str) -> bool:
-        """Whether the line is a W3C directive."""
-        directive = _match_directive(text)
-        if directive and directive[1].lower() == "fields" and not self._given:
-            try:
-                parser.expect(compile_fields(directive[2]))
-            except Incomplete as missing:
-                raise ReplayError(
-                    f"The #Fields of {name} have no {missing}. Log at least date, time, "
-                    "cs-uri-stem, sc-status and cs(User-Agent)."
-                ) from None
-        return bool(directive)
-
     def _remedy(self, text: str) -> str:
         if self._given:
             return "None fits --log-format, which must be the format that wrote this file."
@@ -128,3 +118,13 @@ class Logs:
             "It must be an access log in UTF-8, with a time, a URL and a status. For a format of "
             "your own, give nginx's log_format as --log-format."
         )
+
+
+def _declared_format(fields: str, name: str) -> Parse:
+    try:
+        return compile_fields(fields)
+    except Incomplete as missing:
+        raise ReplayError(
+            f"The #Fields of {name} have no {missing}. Log at least date, time, "
+            "cs-uri-stem, sc-status and cs(User-Agent)."
+        ) from None

@@ -3,7 +3,7 @@
 import re
 
 from ..errors import ReplayError
-from .layout import KNOWN_NAMES, Incomplete, Layout, plain
+from .fields import FIELD_OF, Incomplete, fields_among, line_of, plain
 from .line import Line, Parse, respell_escapes
 
 _split = re.compile(r"\$(?:\{(\w+)\}|(\w+))").split
@@ -50,17 +50,18 @@ def compile_template(template: str) -> Parse:
         value = _value(name, ("".join(literals[number:]) or end)[:1])
         if not literals[number] and number < len(variables) and name not in _FIXED | _STOPS:
             value = ""  # Nothing shows where it ends, so the next variable takes both.
-        elif plain(name) in KNOWN_NAMES:
+        elif plain(name) in FIELD_OF:
             value = f"({value})"
-            names.append("vhost" if name == "host" else name)  # It is never the client here.
+            names.append("vhost" if name == "host" else plain(name))  # It is never the client.
         pattern += value + re.escape(literals[number])
-    matches, line = re.compile(pattern + r"\s*$").match, Layout(names).line
+    fields_among(names)
+    matches = re.compile(pattern + r"\s*$").match
 
     def parse(text: str) -> Line:
         match = matches(respell_escapes(text))
         if match is None:
             raise ValueError("not in this format")
-        return line([*match.groups()])
+        return line_of(dict(zip(names, match.groups(), strict=True)))
 
     return parse
 

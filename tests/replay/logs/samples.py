@@ -3,7 +3,6 @@
 import tracemalloc
 
 from negative_cache_wsgi.replay.logs import Line, Logs
-from negative_cache_wsgi.replay.logs.parser import Parser
 
 AT = 1_767_268_800_000
 ISO = "2026-01-01T12:00:00Z"
@@ -40,10 +39,6 @@ CADDY = (
     '"host": "shop.example", "uri": "/hat?x=1", "headers": {"User-Agent": ["bingbot/2"]}}, '
     '"user_id": "", "size": 0, "status": 404, "resp_headers": {"Content-Type": []}}'
 )
-
-
-def parse_line(text):
-    return Parser().parse(text)
 
 
 def read(*paths, log_formats=()):

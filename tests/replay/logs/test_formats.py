@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from negative_cache_wsgi.replay.errors import ReplayError
+from negative_cache_wsgi.replay.logs.parser import parse_line
 
 from ...support.access_logs import balances, error_of, json_of, logged, write_log
 from .samples import (
@@ -21,7 +22,6 @@ from .samples import (
     ISO,
     ISTIO,
     ROUTER,
-    parse_line,
     read,
     read_with_peak_memory,
 )

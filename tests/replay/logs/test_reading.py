@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from negative_cache_wsgi.replay.errors import ReplayError
 from negative_cache_wsgi.replay.logs.line import to_ms
+from negative_cache_wsgi.replay.logs.parser import parse_line
 
 from ...support.access_logs import command, logged, write_log
 from .samples import (
@@ -24,7 +25,6 @@ from .samples import (
     HAT,
     HEROKU,
     ISO,
-    parse_line,
     read,
     read_with_peak_memory,
 )
