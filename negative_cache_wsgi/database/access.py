@@ -63,7 +63,7 @@ class Database:
         self.driver_error: type[Exception] = self._engine.dialect.loaded_dbapi.Error
         # The time in milliseconds, on which every host of a fleet agrees.
         self.clock = literal_column(backend.clock, BigInteger)
-        self.server = b""  # as the newest connection found it
+        self._inode = 0 if backend.path else None  # 0: it may have gone before the first look.
         has_site = exists().where(schema.sites.c.id == number(self.site))
         self._version_sql = self.sql(select(schema.versions.c.version).where(has_site))
         remedy = "" if backend.path else " If this is common, raise 'max_database_connections'."
@@ -149,10 +149,11 @@ class Database:
 
     def let_go_of_deleted_file(self) -> None:
         """A connection would go on using a SQLite file that was deleted or replaced."""
-        if path := self.backend.path:
-            with suppress(OSError):
-                if str(path.stat().st_ino).encode() == self.server:
-                    return
+        inode = None
+        with suppress(OSError):
+            inode = self.backend.path.stat().st_ino if self.backend.path else None
+        if inode != self._inode:
+            self._inode = inode
             self.close_idle()
 
     def is_writable(self) -> bool:
@@ -178,9 +179,6 @@ class Database:
             except SQLAlchemyError as error:
                 raise OSError(_cause(error)) from error
             unless_ready.pop_all()
-        if self.server not in (b"", session.server):
-            self.close_idle()
-        self.server = session.server
         return session
 
     def _prepare(self, session: Session) -> None:

@@ -13,7 +13,6 @@ from sqlalchemy.schema import CreateTable
 
 _SCHEMA_LOCK = 0x6E65_6763_6163_6865
 _CANCEL_WAIT_S = 0.1
-_WHO_ANSWERS = "SELECT pg_backend_pid(), extract(epoch FROM pg_postmaster_start_time())"
 # For a few thousand keys, the planner would scan a whole table, or compile for longer than it runs.
 _NOT_FOR_LOOKUPS = ("enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit")
 
@@ -22,7 +21,6 @@ class _Session(psycopg.Connection[Any]):
     """Times out on the client, since a server that hangs applies no statement_timeout."""
 
     patience_s: float
-    server: bytes
     core: Connection
     bare: psycopg.Cursor[Any]
 
@@ -60,11 +58,10 @@ class PostgreSQL:
         session = _Session.connect(autocommit=True, **arguments)
         session.patience_s, session.bare = patience_s, session.cursor()
         try:
-            ((pid, started),) = session.bare.execute(_WHO_ANSWERS)
+            ((pid,),) = session.bare.execute("SELECT pg_backend_pid()")
         except psycopg.Error:
             session.close()
             raise
-        session.server = str(started).encode()
         # A pooler such as PgBouncer greets its client with a process ID that it has made up.
         if pid != session.info.backend_pid:
             # A statement is prepared in one backend, and the next transaction may get another.

@@ -49,7 +49,6 @@ class _Session(sqlite3.Connection):
     """Each statement commits by itself, unless a `lock_` method has begun a transaction."""
 
     patience_s: float  # how long a statement may wait
-    server: bytes  # changes whenever the data may have gone back in time
     core: Connection  # the same connection, for SQLAlchemy
 
     def __init__(self, file: Path) -> None:
@@ -111,10 +110,9 @@ class SQLite:
                 _sessions.add(session := _Session(self._file))
         session.patience_s = patience_s
         try:
-            session.server = str(self._file.stat().st_ino).encode()
             for setting in (*_SETTINGS, _SMALL_CACHE):
                 self.rows(session, (f"PRAGMA {setting}", ()))
-        except (sqlite3.Error, OSError):
+        except sqlite3.Error:
             session.close()
             raise
         return session

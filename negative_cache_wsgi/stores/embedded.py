@@ -100,7 +100,6 @@ class Embedded:
         self._database, self._reading = database, reading
         self._brief, self._lasting = brief, lasting
         self._borrow, self._rows = database.pool.attempt, database.backend.rows
-        self._borrow(database.ping, None)
 
     def read(self, keys: Sequence[bytes]) -> Sequence[bytes | None]:
         rows: list[Any] = []

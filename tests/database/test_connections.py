@@ -166,22 +166,11 @@ def test_a_connection_that_the_server_closed_costs_nothing(make_site, url, app, 
     assert warnings_about("", caplog) == []
 
 
-def test_a_restart_that_another_part_saw_first_refuses_the_entries(
-    make_site, url, app, monkeypatch
-):
-    site = make_site(database=url)
-    wait_for_hits(site, PATHS)
-
-    monkeypatch.setattr(backend, "_WHO_ANSWERS", "SELECT pg_backend_pid(), 'another run'")
-    app.execute(_OTHERS.replace("count(*)", "pg_terminate_backend(pid, 5000)"), ["%"])
-    site.targets.due()
-
-    assert hits(site, PATHS) == set()
-
-
 def test_an_idle_minute_costs_few_queries_besides_the_poll(make_site, url, monkeypatch):
     site = make_site(database=url, sitemap_refresh_ms=3_600_000)
     parts, round_trips, wait = site.cache.runtime, [], backend._Session.wait
+
+    parts.nodes.epochs()
 
     def counted(session, steps, *arguments, **options):
         if steps.__name__ != "_commit_gen" or session.info.transaction_status:
