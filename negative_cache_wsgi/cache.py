@@ -8,7 +8,6 @@ from os import getpid
 from typing import TYPE_CHECKING, Any
 
 from .engine.explain import Explanation, explain
-from .request.crawlers import GOOGLEBOT, MAX_AGENT_LENGTH
 from .request.origin import AskOrigin
 from .settings import Home, Settings
 from .settings.loading import load_settings
@@ -67,12 +66,14 @@ class Cache:
         """
         return self.runtime.purge(url, insist=True)
 
-    def explain(self, url: str, user_agent: str = GOOGLEBOT) -> Explanation:
-        """What a crawler's request for `url` would get, and why."""
-        engine, page = self.runtime.engine, self.runtime.pages.of_url(url)
-        crawler = engine.identify(user_agent[:MAX_AGENT_LENGTH])
-        alarms = [alarm.message for alarm in self.runtime.alarms()] if self.settings.enabled else []
-        return explain(engine, page, crawler, user_agent, alarms)
+    def explain(self, url: str, user_agent: str = "googlebot") -> Explanation:
+        """What a crawler's request for `url` would get, and why. It takes a crawler's name too."""
+        runtime, settings = self.runtime, self.settings
+        # A job that has only the store's address must not make a database.
+        has_database = runtime.database.is_writable() or not (settings.memcached or settings.redis)
+        page = runtime.pages.of_url(url)
+        alarms = [alarm.message for alarm in runtime.alarms()] if settings.enabled else []
+        return explain(runtime.engine, page, user_agent, alarms, has_database)
 
     def close(self, timeout: float = 3.0) -> None:
         """Waits a while for background work, flushes metrics and closes connections.

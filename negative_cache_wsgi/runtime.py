@@ -180,7 +180,8 @@ class Runtime:
     def alarms(self) -> list[Alarm]:
         alarms = alarms_in(self.nodes.epochs(), self.now())
         with contextlib.suppress(StoreError):
-            if self.settings.sitemaps and (held := held_unlisting(self.database)):
+            has_sitemaps = self.settings.sitemaps and self.database.is_writable()
+            if has_sitemaps and (held := held_unlisting(self.database)):
                 alarms.append(Alarm("sitemaps", str(held), urgent=True))
         return alarms
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime, timezone
 
 import click
 
 from ..errors import StoreError
-from ..request.crawlers import GOOGLEBOT
 from ..support.redaction import printable
 from .loading import Source, pass_source
 from .output import json_option, print_json, refusing_bad_urls
@@ -15,12 +15,17 @@ from .url_lists import urls_to_purge
 
 @click.command()
 @click.argument("url")
-@click.option("--user-agent", default=GOOGLEBOT, help="Who asks. The default is Googlebot.")
+@click.option(
+    "--user-agent",
+    default="googlebot",
+    show_default=True,
+    help="Who asks: a crawler's name, such as bingbot, or a whole User-Agent.",
+)
 @json_option
 @pass_source
 def explain(source: Source, url: str, user_agent: str, as_json: bool) -> None:
     """Say what a crawler would get for URL, and why."""
-    cache = source.load_with_database()
+    cache = source.load_with_store()
     with refusing_bad_urls():
         found = cache.explain(url, user_agent)
     if found["outcome"] == "read-failed":
@@ -28,12 +33,23 @@ def explain(source: Source, url: str, user_agent: str, as_json: bool) -> None:
     if as_json:
         print_json(found)
         return
-    click.echo(f"{found['url']}: answered by {found['answered_by']} ({found['outcome']})")
+    who = f" for {found['crawler']} on {found['device']}" if found["crawler"] else ""
+    click.echo(f"{found['url']}: answered by {found['answered_by']} ({found['outcome']}){who}")
     for sentence in (found["reason"], *found["alarms"]):
         click.echo(sentence)
     if found["age_ms"] is not None and found["fresh_ms"] is not None:
         age, fresh = found["age_ms"] // 1000, found["fresh_ms"] // 1000
         click.echo(f"Entry: {found['status']}, confirmed {age:,} s ago, fresh for {fresh:,} s.")
+    for each in found["answered"]:
+        crawlers = ", ".join(each["crawlers"]).replace("*", "any other crawler")
+        click.echo(f"Answered on {each['device']} at {each['url']} ({each['outcome']}): {crawlers}")
+    for label, ms in (
+        ("Dead since", found["dead_since"]),
+        ("Last confirmed dead", found["confirmed_at"]),
+        ("Last seen alive, listed or purged", found["found_at"]),
+    ):
+        if ms:
+            click.echo(f"{label}: {datetime.fromtimestamp(ms // 1000, timezone.utc)}")
 
 
 @click.command()

@@ -117,6 +117,17 @@ def metric_name(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-") or UNNAMED
 
 
+@lru_cache(maxsize=64)
+def agent_named(name: str) -> str | None:
+    """A User-Agent of the crawler that the counts call so, with or without a last "bot"."""
+    agents = {_name_in(it["pattern"]): it["instances"] for it in reversed(_known_crawlers())}
+    wanted = metric_name(name)
+    for each in (wanted, wanted.removesuffix("bot"), f"{wanted}bot"):
+        if agents.get(each):
+            return str(agents[each][0])
+    return None
+
+
 def _first_named(names: Iterable[str], agent: str, known_as: str | None) -> str | None:
     agent = agent.lower()
     for name in names:

@@ -52,6 +52,10 @@ def check_a_request(site, path, agent):
 
     outcome, counted = explained["outcome"], set(Counter(site.outcomes) - before)
     assert reply.from_storage == (explained["answered_by"] == "storage")
+    if crawler := explained["crawler"]:
+        rows = (row for row in explained["answered"] if row["device"] == explained["device"])
+        listed = [row["outcome"] for row in rows if crawler in row["crawlers"]]
+        assert listed == [outcome] * (reply.from_storage or outcome.startswith("would-"))
     assert (len(site.origin.requests) == asked) == (outcome == "fresh")
     if outcome == "guarded-listed" and not counted & COUNTED:
         assert not counted & {"stored", "stored-unshared"}  # It had no entry to refuse.
@@ -77,3 +81,62 @@ def test_explain_agrees_with_the_request(make_site):
                 check_a_request(site, path, step)
 
     play()
+
+
+def answered(explained):
+    return {(row["device"], name) for row in explained["answered"] for name in row["crawlers"]}
+
+
+def test_explain_shows_every_device_and_crawler_that_is_answered(site):
+    site.crawl("/hat", agent=GOOGLEBOT_MOBILE)
+    explained = site.cache.explain(f"{SHOP}/hat")
+
+    assert (explained["outcome"], explained["device"]) == ("fresh", "mobile")
+    assert answered(explained) == {("mobile", "googlebot"), ("mobile", "*")}
+    assert site.cache.explain(f"{SHOP}/hat", GOOGLEBOT)["outcome"] == "miss"
+
+    site.clock.advance(hours=2)
+    site.crawl("/hat", agent=BINGBOT)
+    site.crawl("/hat", agent=YANDEX, headers={"X-Forwarded-Proto": "https"})
+
+    assert answered(site.cache.explain(f"{SHOP}/hat", BROWSER)) == {
+        ("mobile", "googlebot"),
+        ("desktop", "bingbot"),
+        ("desktop", "yandex"),
+    }
+
+
+def test_explain_takes_a_crawlers_name(make_site):
+    site = make_site(exclude_bots=["yandex"])
+    site.crawl("/hat", agent=BINGBOT)
+    site.crawl("/hat", agent=YANDEX)
+
+    def asked_as(name):
+        explained = site.cache.explain(f"{SHOP}/hat", name)
+        assert ("desktop", "yandex") not in answered(explained)
+        return explained["crawler"], explained["outcome"]
+
+    assert asked_as("bingbot") == asked_as("Bing") == ("bingbot", "fresh")
+    assert asked_as("YandexBot") == ("yandex", "bot-excluded")
+    for name in ("gogglebot", "curl", "ChatGPT-User", ""):
+        assert asked_as(name) == (None, "not-a-crawler")
+
+
+def test_explain_gives_the_history_of_a_page_even_as_a_proxy_has_it(site):
+    def history():
+        explained = site.cache.explain(f"{SHOP}/hat")
+        times = (explained[key] for key in ("dead_since", "confirmed_at", "found_at"))
+        return [at and (at - start) / 3_600_000 for at in times]
+
+    start = site.clock() * 1000
+    assert history() == [None, None, None]
+    site.crawl("/hat", base="http://shop.example")
+    site.clock.advance(hours=2)
+    site.crawl("/hat", base="http://shop.example")
+    site.cache.invalidate()
+    assert history() == [0, 2, None]
+
+    site.clock.advance(hours=1)
+    site.cache.purge(f"{SHOP}/hat")
+    dead_since, _, found_at = history()
+    assert (dead_since, found_at) == (None, 3)

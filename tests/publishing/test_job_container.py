@@ -1,10 +1,13 @@
 """Commands in a container that has the store's address, and not the app's SQLite file."""
 
+import json
+import time
+
 import pytest
 
 from ..cli.test_cli import error_of, run
 from ..support.servers import free_port
-from ..support.site import SHOP
+from ..support.site import GOOGLEBOT_MOBILE, SHOP
 
 
 @pytest.fixture(params=["memcached", "redis"])
@@ -23,7 +26,7 @@ def job(request, tmp_path, monkeypatch):
             **{key: site.settings.get(key) for key in ("namespace", "memcached", "redis")},
             "enabled": "true",
             "dry_run": "false",
-            "routes": '[{"prefix": "/", "negative_cache": true}]',
+            "routes": '[{"prefix": "/", "negative_cache": true, "answer_unseen": true}]',
             "sitemaps": f"{folder}/sitemap.xml",
             "database": request.param.format(folder),
             "store_timeout_ms": "10s",
@@ -47,6 +50,21 @@ def test_purge_and_invalidate_reach_the_apps_store(site, job):
 
     assert job(site, "invalidate").exit_code == 0
     assert not site.crawl("/cap").from_storage
+
+
+def test_explain_says_that_the_guard_could_not_be_asked(make_site, store, job):
+    site = make_site(sync=False, **store)
+    site.clock.seconds = time.time() - 60
+    site.cache.sync_sitemaps()
+    site.crawl("/hat", agent=GOOGLEBOT_MOBILE)
+
+    said = job(site, "explain", f"{SHOP}/hat").output
+    other = json.loads(job(site, "explain", f"{SHOP}/cap", "--user-agent=bingbot", "--json").output)
+
+    assert "answered by storage (fresh) for googlebot on mobile" in said
+    assert f"Answered on mobile at {SHOP}/hat (fresh): googlebot, any other crawler" in said
+    assert "the guard could not be asked" in said and "Dead since: 20" in said
+    assert (other["crawler"], other["outcome"], other["guard"]) == ("bingbot", "miss", None)
 
 
 @pytest.mark.parametrize(
