@@ -9,7 +9,7 @@ from .engine.lookup import Lookup, Wait
 from .engine.watching import Watch
 from .errors import SettingsError
 from .purge_method import PurgeMethod
-from .request.variables import Headers
+from .rules.headers import Answer
 from .settings import Home
 from .wsgi.capture import Capture, glancing
 from .wsgi.origin import ask
@@ -57,7 +57,7 @@ class NegativeCache(Cache):
         return _sent(outcome, start_response)
 
 
-def _sent(answer: tuple[str, Headers, bytes], start_response: StartResponse) -> list[bytes]:
+def _sent(answer: Answer, start_response: StartResponse) -> list[bytes]:
     status_line, headers, body = answer
     start_response(status_line, headers)
     return [body] if body else []

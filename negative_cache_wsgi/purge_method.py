@@ -9,7 +9,8 @@ from .cache import Cache
 from .errors import StoreError
 from .publishing import Publisher
 from .request.page import Page, Pages
-from .request.variables import Headers, Variables
+from .request.variables import Variables
+from .rules.headers import Answer
 from .settings import Route
 from .settings.loading import token_digest
 from .support.background import FaultLog
@@ -30,7 +31,7 @@ class PurgeMethod:
         # A prefix need not match a route to have routes below it.
         self._pages = Pages(replace(cache.settings, routes=(Route(prefix="/"),)))
 
-    def answer(self, request: Variables) -> tuple[str, Headers, bytes]:
+    def answer(self, request: Variables) -> Answer:
         """It waits for the store."""
         scheme, _, token = request.get("HTTP_AUTHORIZATION", "").partition(" ")
         is_right = hmac.compare_digest(token_digest(token), self._settings.purge_token or b"")
@@ -66,7 +67,7 @@ class PurgeMethod:
         return f"Purged {path} with any query, on every host."
 
 
-def _reply(status: int, text: str, *headers: tuple[str, str]) -> tuple[str, Headers, bytes]:
+def _reply(status: int, text: str, *headers: tuple[str, str]) -> Answer:
     body = f"{text}\n".encode()
     length = "Content-Length", str(len(body))
     return f"{status} {HTTPStatus(status).phrase}", [*_HEADERS, length, *headers], body

@@ -3,13 +3,13 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..cache import Cache
-from ..engine.answering import Engine
 from ..engine.lookup import Lookup, Wait
 from ..engine.watching import Watch
 from ..errors import SettingsError
+from ..purge_method import PurgeMethod
 from ..request.variables import CONTEXT
 from ..rules.headers import Answer
 from ..settings import Home
@@ -18,6 +18,9 @@ from .capture import Capture, glancing
 from .offloading import Steps
 from .origin import Origin
 from .protocol import BODY, START, Application, Message, Receive, Scope, Send
+
+if TYPE_CHECKING:
+    from ..engine.answering import Engine  # It needs SQLAlchemy; see `Cache`.
 
 _MAX_WRAPPERS = 50
 
@@ -43,10 +46,14 @@ class NegativeCacheMiddleware(Cache):
             )
         self.app, self.origin = app, Origin(app, self)
         super().__init__(self.origin.ask, settings, clock, home)
+        self._purge_method = PurgeMethod(self) if self.settings.purge_token else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._lifespan(scope, receive, send)
+        if self._purge_method and scope.get("method") == "PURGE":
+            purge = asyncio.to_thread(self._purge_method.answer, protocol.variables_of(scope))
+            return await _send(await purge, send)
         runtime = self._started() if scope["type"] == "http" else None
         found = runtime.engine.admit(request := protocol.variables_of(scope)) if runtime else None
         if runtime is None or found is None:
@@ -62,15 +69,7 @@ class NegativeCacheMiddleware(Cache):
         if isinstance(outcome, Watch):
             capture = Capture(outcome, steps, scope, self.settings.max_bytes)
             return await capture.run(self.app, receive, send)
-        status_line, headers, body = outcome
-        await send(
-            {
-                "type": START,
-                "status": int(status_line[:3]),
-                "headers": protocol.raw_headers(headers),
-            }
-        )
-        await send({"type": BODY, "body": body})
+        await _send(outcome, send)
 
     def close(self, timeout: float = 3.0) -> None:
         super().close(timeout)
@@ -89,7 +88,13 @@ class NegativeCacheMiddleware(Cache):
         await self.app(scope, closing_first, send)
 
 
-async def _respond(engine: Engine, lookup: Lookup, steps: Steps) -> Answer | Watch | None:
+async def _send(answer: Answer, send: Send) -> None:
+    status, headers = int(answer[0][:3]), protocol.raw_headers(answer[1])
+    await send({"type": START, "status": status, "headers": headers})
+    await send({"type": BODY, "body": answer[2]})
+
+
+async def _respond(engine: "Engine", lookup: Lookup, steps: Steps) -> Answer | Watch | None:
     outcome: Answer | Watch | Wait | None = None
 
     def ask(lookup: Lookup, waited: Wait | None = None) -> None:

@@ -1,9 +1,11 @@
 """What crawlers' requests for a URL would get, and why. It makes the requests' own lookups."""
 
+from __future__ import annotations
+
 import contextlib
 from collections import defaultdict
 from functools import partial
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from msgspec.structs import replace
 
@@ -18,8 +20,10 @@ from ..rules import decisions
 from ..rules.clients import entry_for
 from ..rules.entry import Entry, History
 from ..rules.windows import windows
-from .answering import Engine
 from .lookup import Lookup
+
+if TYPE_CHECKING:
+    from .answering import Engine
 
 # Any crawler that the origin has not yet told itself.
 _ANY_OTHER = Crawler("*", mobile=False, excluded=False, discovers=False)

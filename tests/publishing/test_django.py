@@ -130,11 +130,12 @@ def test_a_path_is_purged_on_the_hosts_that_the_project_names_or_else_banned_on_
         ):
             get_cache().sync_sitemaps()
             url = f"https://{host}/products/hat-{number}"
-            store_404(url, url + "?page=2")
+            store_404(url, url + "?page=2", url + "s")
 
             products.create(slug=f"hat-{number}")
 
             assert from_storage(url + "?page=2") is not is_banned, has
+            assert from_storage(url + "s"), has
             assert status_of(url) == 200, has
             get_cache().close()
 

@@ -7,8 +7,9 @@ import pytest
 
 from negative_cache_wsgi import NegativeCache, SettingsError
 
+from ..support.asgi import AsgiSite
 from ..support.servers import Memcached
-from ..support.site import GOOGLEBOT_MOBILE, SHOP
+from ..support.site import GOOGLEBOT_MOBILE, SHOP, Site
 
 TOKEN = "correct-horse-battery-staple-0123456789"
 CACHE = "http://10.0.0.7:8080"
@@ -25,6 +26,16 @@ def stored(site, *targets, **options):
     return [site.crawl(target, **options).from_storage for target in targets]
 
 
+@pytest.fixture(params=[Site, AsgiSite], ids=["wsgi", "asgi"])
+def protocol(request):
+    return request.param
+
+
+@pytest.fixture
+def site_class(protocol):
+    return protocol
+
+
 @pytest.fixture
 def site(make_site, store):
     return make_site(purge_token=TOKEN, **store)
@@ -32,7 +43,7 @@ def site(make_site, store):
 
 def test_a_page_is_purged_for_every_device_without_the_origin(site):
     pages = ["/hat", "/hat/", "/hat?page=2", "/caf%C3%A9%2A"]
-    stored(site, *pages, "/cap")
+    stored(site, *pages, "/hats", "/hat/red")
     stored(site, "/hat", agent=GOOGLEBOT_MOBILE)
 
     reply = purge(site, "/hat")
@@ -40,7 +51,7 @@ def test_a_page_is_purged_for_every_device_without_the_origin(site):
     assert (reply.status, reply.body) == (200, b"Purged /hat with any query, on every host.\n")
     assert purge(site, "/caf%c3%a9%2a", authorization=f"bearer  {TOKEN}").status == 200
     assert "PURGE /hat" not in site.origin.requests
-    assert stored(site, *pages, "/cap") == [False] * 4 + [True]
+    assert stored(site, *pages, "/hats", "/hat/red") == [False] * 4 + [True] * 2
     assert stored(site, "/hat", agent=GOOGLEBOT_MOBILE) == [False]
 
 

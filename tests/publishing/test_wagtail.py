@@ -152,6 +152,7 @@ def edit_a_multilingual_site(_pipe, folder):
 
     german = home.copy_for_translation(Locale.objects.create(language_code="de"))
     publish(german)
+    store_404(*(kept := [SHOP + path for path in ("/de/hut/rot/", "/de/alt/neu/", "/de/alter/")]))
     with logged() as warnings:
         with ending(200, "/de/hut/", "/de-at/hut/", "/de/hut/?page=2"):
             add(german, "hut")
@@ -159,6 +160,8 @@ def edit_a_multilingual_site(_pipe, folder):
             Redirect.add_redirect("/de/alt/", redirect_to=home)
         with ending(301, "/en/p.php?b=2&a=1", "/en/p.php?a=1&b=2", "/en/p.php/?b=2&a=1"):
             Redirect.add_redirect("/en/p.php?b=2&a=1", redirect_to=home)
+        publish(german)
+        assert all(map(from_storage, kept))
 
         # Wagtail makes these redirects in bulk, which sends no signal, and after the rename.
         draft, shop = add(home, "draft", live=False), add(home, "shop")
