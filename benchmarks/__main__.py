@@ -6,7 +6,8 @@ import platform
 
 from .audits import audits
 from .commands import commands
-from .in_process import hits, other_requests, passing
+from .in_process import after_a_walk, hits, other_requests, passing
+from .long_windows import long_windows
 from .over_http import over_asgi, over_http, space
 from .registry import registry
 from .walks import walks
@@ -15,7 +16,9 @@ from .wrong_answers import wrong_answers
 
 PARTS = {
     "hits": hits,
+    "walked": after_a_walk,
     "passing": passing,
+    "long": long_windows,
     "requests": other_requests,
     "http": over_http,
     "asgi": over_asgi,

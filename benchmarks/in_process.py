@@ -6,6 +6,7 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from pathlib import Path
 
 from pymemcache.client.base import Client
 
@@ -50,9 +51,32 @@ def serving(app):
     return lambda environs: serve(app, environs)
 
 
-def hit(world, settings, app=None, prefix="/products/old-", **request):
-    inputs = stored_by(world.cache(settings), prefix, **request)
-    return Contender(inputs, serving(app or world.cache(settings)), expecting("404", True))
+def kept_busy(cache, inputs):
+    """As under steady traffic, the worker has its copy of the listing and a lease on it."""
+    guard, page = cache.runtime.guard, cache.runtime.pages.of_url(f"https://{workload.HOST}/none")
+    is_copied = False
+
+    def after_traffic(count):
+        nonlocal is_copied
+        made = inputs(count)
+        if is_copied:  # Others have had their turns, so the lease would be renewed only later.
+            for _ in range(10):
+                guard.check(page)
+            guard.listed_keys.job.run_once()
+        while not guard.listed_keys.lack(0):
+            for _ in range(100):
+                guard.check(page)
+            time.sleep(0.01)
+        is_copied = True
+        return made
+
+    return after_traffic
+
+
+def hit(world, settings, cache=None, app=None, prefix="/products/old-", **request):
+    cache = cache or world.cache(settings)
+    inputs = kept_busy(cache, stored_by(world.cache(settings), prefix, **request))
+    return Contender(inputs, serving(app or cache), expecting("404", True))
 
 
 def flask_caching_hit(world, gzipped=True, redis=None):
@@ -89,7 +113,8 @@ def own_body_hit(world):
 
 def reads_alone(world, settings):
     """The store's read and the guard's, with no request taken apart and no rule applied."""
-    runtime, stored = world.cache(settings).runtime, stored_by(world.cache(settings))
+    cache = world.cache(settings)
+    runtime, stored = cache.runtime, kept_busy(cache, stored_by(world.cache(settings)))
 
     def check(_, found):
         reading, guard = found
@@ -100,6 +125,24 @@ def reads_alone(world, settings):
         lambda pages: [(runtime.records.read(page), runtime.guard.check(page)) for page in pages],
         check,
     )
+
+
+def background_of_hits(world):
+    """What other threads do later for each hit: the counters, StatsD and the pages' tallies."""
+    cache = world.cache(world.settings)
+    runtime, stored = cache.runtime, stored_by(world.cache(world.settings))
+
+    def inputs(count):
+        requests = stored(count)
+        sum_up([])
+        return list(serve(cache, requests))
+
+    def sum_up(responses):
+        runtime.metrics.send()
+        runtime.journal.drain()
+        return responses
+
+    return Contender(inputs, sum_up, lambda *_: None)
 
 
 def hits(world):
@@ -113,11 +156,12 @@ def hits(world):
             "redis": hit(world, world.redis_settings),
             "get": bare_get(world),
             "hit": hit(world, settings),
-            "embedded": hit(world, {**settings, "memcached": None}),
+            "postgresql": hit(world, world.postgresql_settings),
+            "embedded": hit(world, world.embedded_settings),
             "plain": hit(world, settings, encoding="identity"),
             "reads": reads_alone(world, settings),
-            "embedded reads": reads_alone(world, {**settings, "memcached": None}),
             "own": own_body_hit(world),
+            "background": background_of_hits(world),
         },
         PER_ROUND,
     )
@@ -126,14 +170,46 @@ def hits(world):
     for name, work, peer in [
         ("hit", "hit on memcached", "peer"),
         ("redis", "hit on Redis, against Flask-Caching on Redis", "redis peer"),
+        ("postgresql", "hit on memcached, with the guard on PostgreSQL", "peer"),
         ("embedded", "hit on the embedded store", "peer"),
         ("plain", "hit for a client without gzip", "plain peer"),
         ("own", "hit with a body of its own", "peer"),
         ("reads", "its reads alone, on memcached", "peer"),
-        ("embedded reads", "its reads alone, on the embedded store", "peer"),
     ]:
-        ratios = f"{us[peer] / us[name]:.1f}x Flask-Caching, {us[name] / us['get']:.2f} bare gets"
-        row(work, f"{us[name]:.1f} us", ratios)
+        row(work, f"{us[name]:.1f} us", ratios(us, name, peer))
+    row("later, in the background, for each hit", f"{us['background']:.1f} us")
+
+
+def ratios(us, name, peer="peer"):
+    return f"{us[peer] / us[name]:.1f}x Flask-Caching, {us[name] / us['get']:.2f} bare gets"
+
+
+def after_a_walk(world):
+    """Until a worker has copied the listing anew, it asks the database. So does a quiet one."""
+    heading(f"The first {PER_ROUND} hits on memcached after a walk that listed a new URL")
+    numbers = itertools.count(world.urls)
+
+    def first_hits(settings):
+        usual, walker = hit(world, settings), world.cache(settings)
+        sitemap = Path(settings["sitemaps"][0]).with_name("0.xml")
+        as_it_was = sitemap.read_text()
+
+        def inputs(count):
+            requests, new = usual.inputs(count), workload.listed_url(next(numbers))
+            sitemap.write_text(as_it_was.replace("<url>", f"<url><loc>{new}</loc></url><url>", 1))
+            walker.sync_sitemaps()
+            assert walker.targets.get(new)
+            return requests
+
+        return usual._replace(inputs=inputs)
+
+    contenders = {"SQLite": world.settings, "PostgreSQL": world.postgresql_settings}
+    contenders = {name: first_hits(settings) for name, settings in contenders.items()}
+    us = race(
+        {**contenders, "peer": flask_caching_hit(world), "get": bare_get(world)}, PER_ROUND, 5
+    )
+    for name in contenders:
+        row(f"with the guard on {name}", f"{us[name]:.1f} us", ratios(us, name))
 
 
 def passing(world):
@@ -176,6 +252,10 @@ def passing(world):
             "doubt": Contender(visits, with_doubts, live),
             "no route": Contender(unseen("/about/"), serving(cache), live),
             "200": Contender(unseen("/products/"), serving(cache), live),
+            "200 again": Contender(stored_by(cache, "/products/"), serving(cache), live),
+            "200 on Redis": Contender(
+                unseen("/products/"), serving(world.cache(world.redis_settings)), live
+            ),
             "reopening": Contender(pages, look_for_gone_targets, still_active),
         },
         PER_ROUND,
@@ -183,12 +263,13 @@ def passing(world):
     row("a browser's request", f"{us['browser'] - us['app']:.2f} us")
     row("the same, with its doubt's background lookup", f"{us['doubt'] - us['app']:.1f} us")
     row("a crawler's request on no route", f"{us['no route'] - us['app']:.2f} us")
-    added = us["200"] - us["app"]
-    row(
-        "a crawler's 200, for a URL not seen before",
-        f"{added:.1f} us",
-        f"{added / us['get']:.2f} bare gets",
-    )
+    for name, work in [
+        ("200", "a crawler's 200, for a URL not seen before"),
+        ("200 again", "the same, for a URL that was crawled today"),
+        ("200 on Redis", "a crawler's 200 on Redis, for a URL not seen before"),
+    ]:
+        added = us[name] - us["app"]
+        row(work, f"{added:.1f} us", f"{added / us['get']:.2f} bare gets")
     row(
         "reopening's share, with its background lookup",
         f"{us['reopening']:.1f} us",
@@ -198,17 +279,21 @@ def passing(world):
 def other_requests(world):
     heading("Other requests, each against a hit on memcached")
     settings, dead = world.settings, expecting("404", False)
-    nodes = {**settings, "memcached": [world.new_memcached().address for _ in range(3)]}
+    nodes = world.apart(memcached=[world.new_memcached().address for _ in range(3)])
+    all_on_postgresql = world.indexed(world.urls, world.postgresql.new_database())
     flask_app, flask_cache = apps.through_flask(settings)
     django_cache = apps.through_django(settings)
     world.callback(flask_cache.close)
     world.callback(django_cache.close)
+    # A clock that is ahead moves its store's clock on.
+    ahead = world.apart(memcached=[world.new_memcached().address])
     later = world.cache(
-        settings,
+        ahead,
         clock=lambda: time.time() + 7200,
         max_concurrent_checks=PER_ROUND,
         sitemap_refresh_ms=0,
     )
+    dry = world.cache(settings, dry_run=True)
     threaded, pool = world.cache(settings), world.enter_context(ThreadPoolExecutor(8))
 
     def stale(environs):
@@ -221,8 +306,9 @@ def other_requests(world):
         shares = [environs[start : start + share] for start in range(0, len(environs), share)]
         return [response for some in pool.map(serving(threaded), shares) for response in some]
 
-    def storing(prefix, **more):
-        return Contender(unseen(prefix), serving(world.cache(settings, **more)), dead)
+    def storing(prefix, settings=settings):
+        cache = world.cache(settings)
+        return Contender(kept_busy(cache, unseen(prefix)), serving(cache), dead)
 
     def among(*prefixes):
         def inputs(count):
@@ -230,9 +316,10 @@ def other_requests(world):
             serve(writer, [environ(path) for path in paths])
             return [environ(path) for path in paths]
 
-        return plain._replace(inputs=inputs)
+        return plain._replace(inputs=kept_busy(reader, inputs))
 
-    plain, writer, shuffling = hit(world, settings), world.cache(settings), random.Random(0)
+    reader, writer, shuffling = world.cache(settings), world.cache(settings), random.Random(0)
+    plain = hit(world, settings, reader)
     us = race(
         {
             "hit": plain,
@@ -248,21 +335,18 @@ def other_requests(world):
                 {**settings, "page_url": "path"},
                 prefix=f"/https://{workload.HOST}/products/old-",
             ),
-            "hit through Flask": hit(world, settings, flask_app),
+            "hit through Flask": hit(world, settings, flask_cache, flask_app),
             "hit through Django": hit(world, settings, django_cache),
             "hit, three memcached nodes": hit(world, nodes),
-            "hit, eight threads": plain._replace(run=in_threads),
-            "hit, guard on PostgreSQL": hit(world, world.postgresql_settings),
+            "hit, eight threads": hit(world, settings, threaded)._replace(run=in_threads),
             "hit, guard and store on PostgreSQL": hit(
-                world, {**world.postgresql_settings, "memcached": None}
+                world, {**all_on_postgresql, "memcached": None}
             ),
-            "stale hit, with its whole re-check": plain._replace(run=stale),
-            "dry run of a hit": plain._replace(
-                run=serving(world.cache(settings, dry_run=True)), check=dead
-            ),
+            "stale hit, with its whole re-check": hit(world, ahead, later)._replace(run=stale),
+            "dry run of a hit": hit(world, settings, dry)._replace(check=dead),
             "storing a 2 KB page": storing("/products/old-small-"),
             "storing a 200 KB page": storing("/products/old-"),
-            "storing a 200 KB page in SQLite": storing("/products/old-", memcached=None),
+            "storing a 200 KB page in SQLite": storing("/products/old-", world.embedded_settings),
             "storing a 200 KB page of its own": storing("/products/old-own-"),
         },
         PER_ROUND,

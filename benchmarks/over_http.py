@@ -9,11 +9,13 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 
 from pymemcache.client.base import Client
 
 from negative_cache_wsgi.request.crawlers import GOOGLEBOT
+from negative_cache_wsgi.sitemaps.memory import LEASE_S
 from tests.support.servers import ROOT, Server, find_program, free_port
 
 from . import proxies, workload
@@ -84,15 +86,23 @@ class Load:
         get_all(server, paths)
         _, body = get_all(server, paths[:1])
         assert gzip.decompress(body) == workload.page()
-        self.server = server
+        self.server, self._paths = server, paths
         listing, script = world.folder / f"paths-{server.port}", world.folder / "check.lua"
         listing.write_text("\n".join(paths))
         script.write_text(SCRIPT)
         self.command = [find_program("wrk"), "-t1", "-c8", f"-d{SECONDS}s", "-s", script]
         self.command += [f"-H{name}: {value}" for name, value in HEADERS.items()]
         self.command += [f"http://{server.address}", "--", listing, str(len(body)), header, pattern]
+        if header == "Cache-Status":
+            self.warm_up(1 + world.urls * 5e-6)  # Our workers copy the listing meanwhile.
+
+    def warm_up(self, seconds):
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            get_all(self.server, self._paths[:100])
 
     def rate(self):
+        self.warm_up(LEASE_S / 2)  # A worker that has been idle has to renew its lease.
         output = subprocess.run(self.command, capture_output=True, text=True, check=True).stdout
         assert "wrong: 0\n" in output, output
         return float(re.search(r"Requests/sec:\s+([\d.]+)", output)[1])
@@ -163,11 +173,11 @@ def space(world):
     heading(f"Space for {dead:,} dead URLs that share a 200 KB page")
     paths, memcached = workload.new_paths(dead), world.new_memcached()
     file = world.folder / "space.sqlite3"
-    for more in (
-        {"memcached": [memcached.address]},
-        {"memcached": None, "database": file, "sitemaps": []},
+    for settings in (
+        world.apart(memcached=[memcached.address]),
+        {**world.embedded_settings, "database": file, "sitemaps": []},
     ):
-        cache = world.cache(world.settings, **more)
+        cache = world.cache(settings)
         for path in paths:
             workload.serve(cache, [workload.environ(path)])
         for path in paths:

@@ -1,5 +1,6 @@
 """The servers and the index that the benchmarks share, each made when first needed."""
 
+import shutil
 import socket
 import tempfile
 from contextlib import ExitStack
@@ -59,9 +60,23 @@ class World(ExitStack):
         cache.close()
         return settings
 
+    def apart(self, settings=None, **store):
+        """On another store, and so with a copy of the index: a database vouches for one store."""
+        settings = settings or self._unused_settings
+        copy = shutil.copy(settings["database"], tempfile.mkdtemp(dir=self.folder))
+        return {**settings, "database": copy, "memcached": None, **store}
+
+    @cached_property
+    def _unused_settings(self):
+        return self.indexed(self.urls)
+
     @cached_property
     def settings(self):
-        return self.indexed(self.urls)
+        return self.apart(memcached=[self.memcached.address])
+
+    @cached_property
+    def embedded_settings(self):
+        return self.apart()
 
     @cached_property
     def postgresql_settings(self):
@@ -69,4 +84,4 @@ class World(ExitStack):
 
     @cached_property
     def redis_settings(self):
-        return {**self.settings, "memcached": None, "redis": self.enter_context(Redis()).url}
+        return self.apart(redis=self.enter_context(Redis()).url)
