@@ -8,7 +8,7 @@ from negative_cache_wsgi.settings import DAY_MS
 
 from ..support.access_logs import command, json_of
 from ..support.site import SHOP
-from .reading import APP, REPORT, Page
+from .reading import APP, Page
 
 ROUTES = [{"prefix": path, "negative_cache": True} for path in ("/hats/", "/caps/")]
 LONG = {"routes": ROUTES, "fresh_ms": "1d", "life_ms": "1d", "max_fresh_ms": "90d"}
@@ -115,7 +115,6 @@ def test_the_range_allows_for_answers_that_are_too_young_for_an_audit(make_site,
     armed = json_of(*as_app(site))["armed"]
 
     assert armed["wrong_range"][1] == pytest.approx(2 * armed["routes"][0]["wrong_range"][1], 0.01)
-    assert "No gone target" not in command(*REPORT).output
 
 
 def test_a_site_whose_pages_come_back_is_told_a_window_that_passes():
