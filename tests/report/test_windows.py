@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from negative_cache_wsgi.metrics import sample
+from negative_cache_wsgi.metrics.catalog import CACHE
 from negative_cache_wsgi.metrics.journal import Seen
 from negative_cache_wsgi.request.crawlers import GOOGLEBOT
 from negative_cache_wsgi.rules.decisions import MISS
@@ -140,6 +141,47 @@ def test_a_thinned_sample_is_bounded_and_close(make_site, database, as_app, tmp_
     for estimated, whole in pairs:
         assert estimated[0] == pytest.approx(whole[0], rel=0.12, abs=30)
         assert estimated[1] == pytest.approx(whole[1], rel=0.5, abs=5)
+
+
+def test_the_sample_draws_other_audits_than_the_cache_but_as_many(make_site, as_app, tmp_path):
+    site, steps = make_site(dry_run=True, fresh_ms="1d", life_ms="1d"), []
+    for number in range(400):
+        steps += [Step(START_MS + after, f"/hats/{number}") for after in (0, DAY_MS // 2)]
+    journalled([site], sorted(steps))
+
+    audited = make_site(dry_run=True, fresh_ms="1d", life_ms="1d", audit_share=0.3)
+
+    assert json_of(*as_app(site))["windows"]["current"]["saved"] == 400
+    assert json_of(*as_app(audited))["windows"]["current"]["saved"] == pytest.approx(280, abs=28)
+
+
+@pytest.mark.parametrize(("pages", "says_so"), [(700, True), (100, False)])
+def test_many_first_asks_suggest_answer_unseen(make_site, as_app, pages, says_so):
+    site = make_site(dry_run=True)
+    journalled([site], [Step(START_MS + n * HOUR_MS, f"/junk/{n}") for n in range(pages)])
+
+    reason = json_of(*as_app(site))["verdict"]["reason"]
+
+    assert ("100.0% of the dead requests are first asks" in reason) == says_so
+
+
+@pytest.mark.parametrize(("wrong", "state"), [(3, "ready"), (4, "too-risky")])
+def test_counted_predictions_have_to_pass_by_themselves(make_site, as_app, wrong, state):
+    routes = [{"prefix": "/", "negative_cache": True, "answer_unseen": True}]
+    first, site = (make_site(dry_run=True, routes=routes) for _ in range(2))
+    first.crawl("/hat")
+    first.cache.close()
+    site.clock.advance(days=2)
+    site.crawl("/hat")
+    counts = {"would-serve": 5000, "would-predict": 300, "would-predict-live": wrong}
+    for outcome in Counter(counts).elements():
+        site.cache.metrics.tally((CACHE, outcome))
+
+    report = json_of(*as_app(site))
+
+    assert report["verdict"]["state"] == state
+    assert f"saved 300 requests and given {wrong} wrong" in report["verdict"]["reason"]
+    assert report["windows"]["current"]["answer_unseen"] is False
 
 
 def test_scaling_is_no_evidence_and_a_restart_samples_every_page(make_site, as_app, monkeypatch):

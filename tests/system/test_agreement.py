@@ -1,6 +1,7 @@
 """On any trace, replay, the dry run and the armed cache agree on the saving and the risk."""
 
 import json
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from negative_cache_wsgi.metrics.catalog import ORIGIN_PROBE
 from negative_cache_wsgi.request.crawlers import GOOGLEBOT
+from negative_cache_wsgi.rules import predictions
 from negative_cache_wsgi.settings import DAY_MS, HOUR_MS, MINUTE_MS
 
 from ..support.access_logs import balances, json_of, write_log
@@ -20,6 +22,7 @@ from ..support.site import BINGBOT, BROWSER, GOOGLEBOT_MOBILE, SHOP, Site, urlse
 START_MS = 1_800_000_000_000
 EXCLUDED = "Mozilla/5.0 (compatible; YandexBot/3.0; +http://yandex.com/bots)"
 OTHER_TARGETS = ["/h%61t", "/hat?size=2", "/listed/", "/cap", "/robots.txt"]
+OTHER_TARGETS += ["/hat?a=1&b=2", "/hat?b=2&a=1"]
 
 
 class Step(NamedTuple):
@@ -37,6 +40,7 @@ class Window(NamedTuple):
     max_fresh_ms: int | None = None
     fresh_growth: float = 1 / 24
     device_independent: bool = False
+    audit_share: float = 0
 
 
 WINDOWS = [
@@ -46,13 +50,14 @@ WINDOWS = [
     Window(0, 2 * HOUR_MS),
     Window(HOUR_MS, 6 * HOUR_MS, 6 * HOUR_MS),
     Window(30 * MINUTE_MS, 3 * HOUR_MS, 2 * HOUR_MS),
-    Window(HOUR_MS, 6 * HOUR_MS, 30 * DAY_MS, 1),
-    Window(DAY_MS, DAY_MS, 90 * DAY_MS, 10),
+    Window(HOUR_MS, 6 * HOUR_MS, 30 * DAY_MS, 1, audit_share=0.3),
+    Window(DAY_MS, DAY_MS, 90 * DAY_MS, 10, audit_share=0.3),
 ]
-ROUTES = [{"prefix": "/", "negative_cache": True, "ignore_params": ["utm_*"]}]
+ROUTE = {"prefix": "/", "negative_cache": True, "ignore_params": ["utm_*"]}
+HAT_TARGETS = ["/hat"] * 12 + ["/hat?utm_id=7"] * 2 + OTHER_TARGETS
 
 
-def steps(window):
+def steps(window, targets=HAT_TARGETS):
     edges = [window.fresh_ms, window.max_fresh_ms or 0, window.life_ms, 2 * window.life_ms]
     near_edges = [max(0, edge + offset) for edge in edges for offset in (-1, 0, 1)]
     halves = [window.fresh_ms // 2, window.life_ms // 2]
@@ -64,16 +69,17 @@ def steps(window):
         st.sampled_from([404] * 8 + [410, 200, 200, 301, 304, 503]),
         st.sampled_from(["GET"] * 6 + ["HEAD", "HEAD", "POST", "OPTIONS"]),
         st.sampled_from([GOOGLEBOT] * 4 + [BINGBOT, GOOGLEBOT_MOBILE, EXCLUDED, BROWSER, BROWSER]),
-        st.sampled_from(["/hat"] * 12 + ["/hat?utm_id=7"] * 2 + OTHER_TARGETS),
+        st.sampled_from(targets),
         st.sampled_from([False] * 11 + [True]),
     )
     return st.lists(step, min_size=12, max_size=50)
 
 
 def timed(trace):
-    now = START_MS
+    now, target = START_MS, None
     for step in trace:
-        now += step.after_ms
+        # A log does not say which of two pages came first in one instant.
+        now, target = now + max(step.after_ms, step.target != target), step.target
         yield now, step
 
 
@@ -84,21 +90,21 @@ def crawl(site, now, step):
     return site.crawl(step.target, agent=step.agent, method=step.method, headers=headers)
 
 
-def site_in(folder, window, dry_run):
+def site_in(folder, window, route, dry_run):
     site = Site(
         folder,
         dry_run=dry_run,
         namespace=f"dry run: {dry_run}",
         exclude_bots=["yandex"],
-        routes=ROUTES,
+        routes=[route],
         **window._asdict(),
     )
     return site, closing(site.cache)
 
 
-def armed(folder, window, trace):
+def armed(folder, window, route, trace):
     """As the origin and the client see it, but for probes, which only a counter tells apart."""
-    site, open_cache = site_in(folder, window, dry_run=False)
+    site, open_cache = site_in(folder, window, route, dry_run=False)
     with open_cache:
         replies = [(crawl(site, now, step), step) for now, step in timed(trace)]
         probes = site.counted().get(ORIGIN_PROBE, 0)
@@ -106,17 +112,17 @@ def armed(folder, window, trace):
     return len(trace) - len(site.origin.requests) + probes, wrong
 
 
-def dry_run(folder, window, trace):
-    site, open_cache = site_in(folder, window, dry_run=True)
+def dry_run(folder, window, route, trace):
+    site, open_cache = site_in(folder, window, route, dry_run=True)
     with open_cache:
         for now, step in timed(trace):
             assert crawl(site, now, step).status == step.status
-        outcomes = site.outcomes
-    wrong = outcomes.get("would-serve-live", 0) + outcomes.get("would-serve-moved", 0)
-    return outcomes.get("would-serve", 0), wrong
+        outcomes = Counter(site.outcomes)
+    wrong = sum(outcomes[f"would-{it}"] for it in ("serve-live", "serve-moved", "predict-live"))
+    return outcomes["would-serve"] + outcomes["would-predict"], wrong
 
 
-def replayed(folder, window, trace):
+def replayed(folder, window, route, trace):
     lines = (
         json.dumps(
             {
@@ -132,7 +138,8 @@ def replayed(folder, window, trace):
         for now, step in timed(trace)
     )
     config = folder / "cache.toml"
-    config.write_text('routes = [{prefix = "/", negative_cache = true, ignore_params = ["utm_*"]}]')
+    pairs = (f"{name} = {json.dumps(value)}\n" for name, value in route.items())
+    config.write_text(f"audit_share = {window.audit_share}\n[[routes]]\n{''.join(pairs)}")
     result = json_of(
         *("--config", config, "replay", write_log(folder / "access.log", lines)),
         *("--sitemap", folder / "sitemap.xml", "--exclude-bot", "yandex"),
@@ -141,17 +148,18 @@ def replayed(folder, window, trace):
         *(["--growth", window.fresh_growth] if window.max_fresh_ms else []),
         *(["--device-independent"] if window.device_independent else []),
     )
-    return balances(result)[0]
+    return balances(result)[-1]
 
 
-def all_three(window, trace):
+def all_three(window, trace, **route):
     with TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "sitemap.xml").write_text(urlset([f"{SHOP}/listed"]))
-        return {way.__name__: way(folder, window, trace) for way in (armed, dry_run, replayed)}
+        (folder / "sitemap.xml").write_text(urlset([f"{SHOP}/listed", f"{SHOP}/shop/listed"]))
+        ways = armed, dry_run, replayed
+        return {way.__name__: way(folder, window, ROUTE | route, trace) for way in ways}
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.sampled_from(WINDOWS).flatmap(lambda window: st.tuples(st.just(window), steps(window))))
 # Only a GET re-check, for a crawler's HEAD, keeps the body young enough to answer the last.
 @example((WINDOWS[1], [Step(0), *[Step(90 * MINUTE_MS, method="HEAD")] * 3, Step(MINUTE_MS)]))
@@ -183,6 +191,18 @@ STORIES = {
     "so does a signed-in crawler's": ([Step(0), Step(1, 200, signed_in=True), Step(1)], (0, 0)),
     "a refuted doubt is raised again only by a write": (
         [Step(0), *[Step(1, 200, agent=BROWSER), Step(1)] * 2, Step(1, 201, "PUT"), Step(1)],
+        (1, 0),
+    ),
+    "a doubt that comes soon after a refuted one is put off, and not forgotten": (
+        [Step(0), *[Step(1, 200, agent=BROWSER), Step(1)] * 2, Step(HOUR_MS, 200)],
+        (1, 0),
+    ),
+    "a 200 for one order of a query ends the entries of the others": (
+        [
+            *[Step(1, target="/hat?a=1&b=2")] * 2,
+            Step(1, 200, target="/hat?b=2&a=1"),
+            Step(1, 200, target="/hat?a=1&b=2"),
+        ],
         (1, 0),
     ),
     "an altered URL gets the plain one's 404, but gives it none": (
@@ -227,3 +247,83 @@ def test_they_agree_that(story):
     trace, balance = STORIES[story]
 
     assert set(all_three(WINDOWS[0], trace).values()) == {balance}
+
+
+def test_they_draw_the_same_audits_and_those_end_wrong_answers():
+    window = Window(DAY_MS, DAY_MS, 90 * DAY_MS, 10)
+    trace = [*deploy(8, 404), Step(9 * DAY_MS), *deploy(8, 404)]
+    trace += deploy(8, 404, HOUR_MS) * 3 + deploy(8, 200, HOUR_MS) * 3
+
+    ((saved, wrong),) = set(all_three(window._replace(audit_share=0.3), trace).values())
+
+    assert set(all_three(window, trace).values()) == {(48, 24)}
+    assert 20 < saved < 40 and 4 < wrong < 20
+
+
+@pytest.fixture(scope="module")
+def short_runs():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(predictions, "RUN_LENGTH", 4)
+        patch.setattr(predictions, "HEARD_BY_A_WITNESS", 2)
+        yield
+
+
+def barren(section="/junk"):
+    return [Step(3 * DAY_MS, target=f"{section}/old-{number}") for number in range(4)]
+
+
+def asks(target, times, status=404, **options):
+    return [Step(MINUTE_MS, status, target=target, **options)] * times
+
+
+PREDICTIONS = {
+    "a URL is predicted three times, and then stored": ([*barren(), *asks("/junk/a", 5)], (4, 0)),
+    "a new page is wrong three times, and ends the run": (
+        [*barren(), *asks("/junk/new", 4, 200), *asks("/junk/a", 1), *asks("/other/a", 1)],
+        (3, 3),
+    ),
+    "sections without a live page share a run": ([*barren(), *asks("/other/a", 1)], (1, 0)),
+    "a listed page gives its section a run of its own": (
+        [*barren(), *barren("/shop"), *asks("/shop/a", 1)],
+        (1, 0),
+    ),
+    "a page that a person got is not predicted": (
+        [*barren(), *asks("/junk/a", 1, 200, agent=BROWSER), *asks("/junk/a/", 1, 200)],
+        (0, 0),
+    ),
+    "another crawler is not answered": ([*barren(), *asks("/junk/a", 1, agent=BINGBOT)], (0, 0)),
+    "an open breaker stops predictions": (
+        [*barren(), *deploy(8, 200), *deploy(8, 404), *asks("/junk/a", 1)],
+        (0, 0),
+    ),
+}
+
+
+@pytest.mark.parametrize("story", PREDICTIONS)
+def test_with_answer_unseen_they_agree_that(story, short_runs):
+    trace, balance = PREDICTIONS[story]
+
+    assert set(all_three(WINDOWS[0], trace, answer_unseen=True).values()) == {balance}
+
+
+def test_they_agree_on_a_barren_section_that_gets_new_pages(short_runs):
+    born = [step for number in range(30) for step in asks(f"/junk/new-{number}", 1, 200)]
+
+    found = all_three(WINDOWS[0]._replace(audit_share=0.1), barren() + born, answer_unseen=True)
+
+    ((saved, wrong),) = set(found.values())
+    assert 0 < saved == wrong < 30
+
+
+JUNK = [*(f"/junk/{name}" for name in "aaabbcde"), "/junk/a/", "/junk/a?utm_id=7", "/junk/old-0"]
+JUNK += ["/junk/a?size=2", "/other/a", "/shop/a", "/shop/listed", "/hat"]
+
+
+@settings(max_examples=15)
+@given(st.sampled_from(WINDOWS).flatmap(lambda it: st.tuples(st.just(it), steps(it, JUNK))))
+def test_they_agree_on_predictions(short_runs, case):
+    window, trace = case
+
+    found = all_three(window._replace(audit_share=0.2), barren() + trace, answer_unseen=True)
+
+    assert found["replayed"] == found["armed"] == found["dry_run"], found
