@@ -163,11 +163,8 @@ class Records(Struct):
 
     def _is_behind(self, node: Node) -> bool:
         node.run(lambda *_: None)  # Raises unless it is back.
-        # While the database fails, the guard lets nothing answer.
-        with contextlib.suppress(StoreError):
-            node.may_be_behind = node in self.outbox.poll()
-            return node.may_be_behind
-        return False
+        node.may_be_behind = node in self.outbox.poll()
+        return node.may_be_behind
 
     def _learn_serial(self, node: Node) -> None:
         """Or a script's own drop could raise the serial past the sign of a lost one."""

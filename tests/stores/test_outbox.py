@@ -222,3 +222,17 @@ def test_the_background_threads_do_it_all_by_themselves(make_site, memcached):
         serving.origin.answers(200)
 
         wait_until(lambda: serving.crawl(PATHS[0]).status == 200, what="the purge")
+
+
+def test_a_new_worker_that_cannot_ask_the_database_about_them_answers_nothing(
+    worker, serving, monkeypatch
+):
+    new = worker()
+
+    def busy():
+        raise StoreError("Every connection is busy.")
+
+    with monkeypatch.context() as patched:
+        patched.setattr(new.cache.runtime.outbox, "poll", busy)
+        assert hits(new, PATHS[:1]) == set()
+    assert hits(new, PATHS) == set(PATHS)
