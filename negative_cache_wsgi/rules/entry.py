@@ -162,7 +162,11 @@ def changing(seen: Entry, change: Callable[[Entry], Entry | None]) -> Change:
                 changed = change(entry)
                 if changed is not None:
                     entries = [*record.entries[:index], changed, *record.entries[index + 1 :]]
-                    return replace(record, entries=entries)
+                    dead_at = max(
+                        record.history.dead_at, 0 if entry.altered else changed.checked_at
+                    )
+                    history = replace(record.history, dead_at=dead_at)
+                    return replace(record, entries=entries, history=history)
         return None
 
     return apply

@@ -43,7 +43,7 @@ class Node:
         )
         self.run = self.pool.run
         self.serial = 0  # the highest that this process knows of
-        self._counting = threading.Lock()
+        self._counting, self._banning = threading.Lock(), threading.Lock()
         # At the start and after an outage: the database may know of drops that the node has not.
         self.may_be_behind = True
         self._last: Stored = b"", _NO_EPOCH
@@ -78,6 +78,10 @@ class Node:
         self.amend(lambda epoch: replace(epoch, serial=epoch.serial + 1), stored)
 
     def ban(self, ban: Ban) -> None:
+        with self._banning:  # Threads would only spoil each other's swaps.
+            self._ban(ban)
+
+    def _ban(self, ban: Ban) -> None:
         """The list is written first, and the epoch then tells workers to read it."""
         for _ in range(_ATTEMPTS):
             (spelt, has_epoch), (_, epoch) = self.read(self.bans_key)

@@ -1,10 +1,13 @@
 """Reads and writes each URL's record, so that no stale write wins and no drop is lost."""
 
+from __future__ import annotations
+
 import contextlib
 from binascii import b2a_base64
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import blake2b
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,9 +19,11 @@ from ..rules.entry import Ban, Change, Epoch, History, Record
 from ..rules.history import merged, purged
 from .contract import Connection, NoRoom, must_write, read
 from .formats import decode_record, encode, new_token
-from .histories import Histories
 from .nodes import Node, Nodes
-from .outbox import Outbox
+
+if TYPE_CHECKING:
+    from .histories import Histories
+    from .outbox import Outbox
 
 _ATTEMPTS = 5
 _DIGEST_CHARACTERS = 24

@@ -157,3 +157,16 @@ def test_a_flood_pushes_out_no_history(make_site, database, tmp_path, monkeypatc
 
     assert (window_days(site, "/hat"), window_days(site, "/cap")) == (15, 5)
     assert len(contents(engine_for(database, tmp_path))["negative_cache_histories"]) <= 40
+
+
+def test_a_recheck_counts_as_the_last_confirmation(make_site):
+    site = make_site()
+    site.crawl("/hat")
+    site.clock.advance(hours=2)
+    site.crawl("/hat")
+    site.cache.purge(f"{SHOP}/hat")
+    runtime = site.cache.runtime
+
+    record = runtime.records.read(runtime.pages.of_url(f"{SHOP}/hat")).record
+
+    assert record.history.dead_at == site.clock() * 1000
