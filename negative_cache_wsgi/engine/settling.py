@@ -123,7 +123,7 @@ class Settler(Struct):
     def _found(self, lookup: Lookup, status: int, snapshot: bool, now: int) -> None:
         reading = lookup.reading
         before = reading.record if reading else None
-        self.records.drop(lookup.page, lambda record: history.found(record, status, now, before))
+        self.records.drop(lookup.page, reading, lambda it: history.found(it, status, now, before))
         if reading and history.is_live(status) and not snapshot:
             self.breaker.alive(reading.epoch.breaker, before.fell_at if before else 0, now)
         if reading:

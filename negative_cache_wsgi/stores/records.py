@@ -30,6 +30,8 @@ _DIGEST_CHARACTERS = 24
 _KEYS_AT_ONCE = 256
 _NO_RECORD = Record(b"")
 
+WhatStays = Callable[[Record], Record]
+
 
 class Reading(Struct, gc=False):
     """What a request found in the store. Its later writes count only while that still stands."""
@@ -38,7 +40,7 @@ class Reading(Struct, gc=False):
     key: bytes
     epoch: Epoch
     record: Record | None
-    key_is_free: bool
+    stored: bytes | None  # as this request last read or wrote it, which saves a swap its read
 
 
 class Records(Struct):
@@ -59,7 +61,7 @@ class Records(Struct):
         if node.owed or ((node.may_be_behind or node.pool.down) and self._is_behind(node)):
             raise StoreError(f"{node.name} has yet to receive the drops that it missed")
         (stored, _), (_, epoch) = node.read(key)
-        return Reading(node, key, epoch, decode_record(stored), stored is None)
+        return Reading(node, key, epoch, decode_record(stored), stored)
 
     def read_many(self, node: Node, pages: Sequence[Page]) -> Iterator[tuple[Page, Record | None]]:
         for start in range(0, len(pages), _KEYS_AT_ONCE):
@@ -81,12 +83,12 @@ class Records(Struct):
         if reading.record is None:
             record = Record(new_token())
             item = reading.key, encode(record), self.keep_s(record)
-            if reading.key_is_free:
+            if reading.stored is None:
                 # If another request's offer wins, this one's write is refused later.
                 reading.node.run(lambda connection, _: connection.offer(*item))
             else:
                 reading.node.run(lambda connection, _: must_write(connection, *item))
-            reading.record = record
+            reading.record, reading.stored = record, item[1]
 
     def update(self, reading: Reading, change: Change) -> bool:
         """False if the page was dropped since the reading, or `change` declined."""
@@ -95,11 +97,13 @@ class Records(Struct):
         def fenced(record: Record) -> Record | None:
             return change(record) if record.generation == generation else None
 
-        return bool(self._swap(reading.node, reading.key, fenced))
+        return self.amend(reading, fenced)
 
-    def amend(self, reading: Reading, change: Change) -> None:
+    def amend(self, reading: Reading, change: Change) -> bool:
         """For a change that is right whatever has happened to the record since the reading."""
-        self._swap(reading.node, reading.key, change)
+        if written := self._swap(reading.node, reading.key, change, reading.stored):
+            reading.stored = encode(written)
+        return bool(written)
 
     def supersede(self, page: Page, change: Change) -> bool:
         """Changes the record as it is now, and starts a generation. False if `change` declined.
@@ -120,10 +124,20 @@ class Records(Struct):
         self.purge([page])
         return True
 
-    def drop(self, page: Page, what_stays: Callable[[Record], Record]) -> None:
-        """After the origin has found the page."""
-        node, key = self.place(page)
-        self._drop(node, [key], what_stays)
+    def drop(self, page: Page, reading: Reading | None, what_stays: WhatStays) -> None:
+        """After the origin has found the page. Without entries, that is one swap and no count."""
+
+        def without_entries(record: Record) -> Record | None:
+            return None if record.entries else replace(what_stays(record), generation=new_token())
+
+        node, key = (reading.node, reading.key) if reading else self.place(page)
+        had_none = reading and reading.record and not reading.record.entries
+        try:
+            if not (reading and had_none and self.amend(reading, without_entries)):
+                self._send_drops(node, [key], what_stays)
+        except StoreError:
+            self._owe(node, [key])
+            raise
 
     def purge(self, pages: Iterable[Page], insist: bool = False) -> bool:
         """Whether any had an entry. `insist` tries a node that has just failed."""
@@ -132,7 +146,15 @@ class Records(Struct):
             keys[node].append(key)
         if insist and not self.nodes.only:
             self.nodes.epochs()  # Workers with another list of nodes may have used them since.
-        return any(self._on_each(keys, lambda node: self._drop(node, keys[node]), insist))
+
+        def send(node: Node) -> bool:
+            try:
+                return self._send_drops(node, keys[node], None)
+            except StoreError:
+                self._owe(node, keys[node])
+                raise
+
+        return any(self._on_each(keys, send, insist))
 
     def ban(self, ban: Ban, nodes: Iterable[Node], insist: bool = False) -> None:
         def send(node: Node) -> None:
@@ -194,22 +216,14 @@ class Records(Struct):
             raise StoreError("; ".join(failures))
         return results
 
-    def _drop(
-        self, node: Node, keys: list[bytes], what_stays: Callable[[Record], Record] | None = None
-    ) -> bool:
-        try:
-            self._learn_serial(node)
-            return self._send_drops(node, keys, what_stays)
-        except StoreError:
-            for key in keys:
-                node.owe(key)
-                self.histories.note(key, History(found_at=self.now()))
-            raise
+    def _owe(self, node: Node, keys: list[bytes]) -> None:
+        for key in keys:
+            node.owe(key)
+            self.histories.note(key, History(found_at=self.now()))
 
-    def _send_drops(
-        self, node: Node, keys: list[bytes], what_stays: Callable[[Record], Record] | None
-    ) -> bool:
+    def _send_drops(self, node: Node, keys: list[bytes], what_stays: WhatStays | None) -> bool:
         """A read and a write for all the keys, and a third round trip if there was an entry."""
+        self._learn_serial(node)
         now, found = self.now(), False
         for start in range(0, len(keys), _KEYS_AT_ONCE):
             some, items, is_real = keys[start : start + _KEYS_AT_ONCE], [], False
@@ -230,17 +244,20 @@ class Records(Struct):
                 node.count_drop(epoch)
         return found
 
-    def _swap(self, node: Node, key: bytes, change: Change) -> Record | bool | None:
+    def _swap(
+        self, node: Node, key: bytes, change: Change, guess: bytes | None = None
+    ) -> Record | bool | None:
         """What it wrote. False if there is no record or `change` declined; None if it failed."""
 
         def swap(connection: Connection, _: None) -> Record | bool | None:
-            for _attempt in range(_ATTEMPTS):
-                (stored,) = connection.read([key])
+            for guessed in (guess, *[None] * _ATTEMPTS):
+                stored = guessed or connection.read([key])[0]
                 old = decode_record(stored)
                 new = old and change(old)
                 if stored is None or old is None or new is None:
-                    return False
-                if connection.swap(key, stored, encode(new), self.keep_s(new)):
+                    if not guessed:
+                        return False
+                elif connection.swap(key, stored, encode(new), self.keep_s(new)):
                     if new.history != old.history:
                         self.histories.note(key, new.history)
                     return new

@@ -2,6 +2,9 @@
 
 import msgspec
 import pytest
+from msgspec.structs import replace
+
+from negative_cache_wsgi.rules.history import purged
 
 from ..support.site import BODY, SHOP
 
@@ -88,3 +91,36 @@ def test_a_query_is_not_stored_in_a_key(site):
     runtime = site.cache.runtime
 
     assert b"sesame" not in runtime.records.read(runtime.pages.of_url(f"{SHOP}/?key=sesame")).key
+
+
+@pytest.mark.parametrize("status", [200, 404])
+def test_a_record_that_nobody_else_has_changed_is_read_once(site, items, monkeypatch, status):
+    key, read, reads = reading(site).key, type(items).read, []
+    monkeypatch.setattr(type(items), "read", lambda it, keys: reads.extend(keys) or read(it, keys))
+    site.origin.answers(status)
+
+    site.crawl("/old-hat")
+
+    assert reads.count(key) == 1
+    record = reading(site).record
+    assert (bool(record.alive_at), bool(record.entries)) == (status == 200, status == 404)
+
+
+def test_a_change_is_not_declined_on_an_old_reading(site):
+    records, old = site.cache.runtime.records, reading(site)
+    records.reserve(old)
+    site.crawl("/old-hat")
+
+    assert records.update(old, lambda it: replace(it, entries=[]) if it.entries else None)
+    assert not site.crawl("/old-hat").from_storage
+
+
+def test_a_200_counts_its_drop_of_an_entry_that_came_during_the_render(site):
+    runtime, old = site.cache.runtime, reading(site)
+    runtime.records.reserve(old)
+    site.crawl("/old-hat")
+
+    runtime.records.drop(runtime.pages.of_url(f"{SHOP}/old-hat"), old, lambda it: purged(it, 0))
+
+    new = reading(site)
+    assert (new.record.entries, new.epoch.serial) == ([], old.epoch.serial + 1)
