@@ -1,14 +1,12 @@
 """Runs the engine's blocking steps on threads, so that no store ever holds up the event loop."""
 
 import asyncio
+import contextlib
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
-from typing import Any, TypeVar
+from typing import Any
 
 from ..support.threads import StoreThreads
-
-Result = TypeVar("Result")
 
 
 class Steps:
@@ -19,21 +17,28 @@ class Steps:
 
     def __init__(self, threads: StoreThreads) -> None:
         self._threads, self._overdue = threads, False
-        self._last: Future[Any] | None = None
+        self._last = threading.Lock()  # held until the latest step has ended
 
-    async def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        previous, taken, done = self._last, threading.Lock(), Future[Result]()
-        done.set_running_or_notify_cancel()  # From here on it cannot be cancelled.
+    async def run(self, work: Callable[..., None], *arguments: Any) -> None:
+        """The engine's steps report their own faults, and give no result."""
+        loop, previous = asyncio.get_running_loop(), self._last
+        taken, running, done = threading.Lock(), threading.Lock(), loop.create_future()
+        running.acquire()
 
         def job() -> None:
             if not taken.acquire(blocking=False):
                 return
-            if previous and not previous.done():
-                wait([previous])
             try:
-                done.set_result(work(*arguments))
-            except Exception as error:
-                done.set_exception(error)
+                previous.acquire()
+                work(*arguments)
+            finally:
+                running.release()
+                with contextlib.suppress(RuntimeError):  # The loop has closed.
+                    loop.call_soon_threadsafe(wake)
+
+        def wake() -> None:
+            if not done.cancelled():
+                done.set_result(None)
 
         def stop_waiting() -> None:
             if not taken.locked():
@@ -41,8 +46,6 @@ class Steps:
                 self._threads.run_without_store(job)
 
         (self._threads.run_without_store if self._overdue else self._threads.run)(job)
-        self._last = done
-        timer = asyncio.get_running_loop().call_later(self._threads.timeout_s, stop_waiting)
-        result = await asyncio.wrap_future(done)
+        self._last, timer = running, loop.call_later(self._threads.timeout_s, stop_waiting)
+        await done
         timer.cancel()
-        return result
