@@ -10,9 +10,12 @@ from .in_process import after_a_walk, hits, other_requests, passing
 from .long_windows import long_windows
 from .over_http import over_asgi, over_http, space
 from .registry import registry
+from .savings import savings
+from .unseen import unseen
 from .walks import walks
 from .world import World
 from .wrong_answers import wrong_answers
+from .year import churn, overall, year
 
 PARTS = {
     "hits": hits,
@@ -28,6 +31,11 @@ PARTS = {
     "commands": commands,
     "wrong": wrong_answers,
     "audits": audits,
+    "savings": savings,
+    "unseen": unseen,
+    "year": year,
+    "churn": churn,
+    "overall": overall,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -10,7 +10,7 @@ import time
 from negative_cache_wsgi.metrics import catalog
 from tests.support.servers import ROOT
 
-from .simulated_month import write_log
+from .simulated_logs import write_log
 from .timing import heading, row, timed
 
 CRAWLERS = 40

@@ -19,7 +19,7 @@ from negative_cache_wsgi.replay.logs import Logs
 from negative_cache_wsgi.replay.run import replay_logs
 from negative_cache_wsgi.replay.site import site_settings
 
-from .simulated_month import write_log
+from .simulated_logs import write_log
 
 REST = '[{local}] "GET {path} HTTP/1.1" {status} 5120 "-" "{agent}"'
 COMBINED = "{client} - - " + REST

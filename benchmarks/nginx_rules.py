@@ -1,4 +1,4 @@
-"""What nginx does with `proxy_cache_valid 404 1h`, on an injected clock, and a check of that."""
+"""What nginx does with `proxy_cache_valid 404`, on an injected clock, and a check of that."""
 
 import http.client
 import itertools
@@ -12,14 +12,12 @@ from werkzeug.http import http_date, parse_date, parse_dict_header
 from .proxies import nginx
 from .workload import environ, serve
 
-VALID_S = 3600
-
 
 class NginxRules:
     """A WSGI app in front of another. It models only 404s, and no Vary."""
 
-    def __init__(self, app, clock):
-        self._app, self._clock, self._kept = app, clock, {}
+    def __init__(self, app, clock, valid_s=3600):
+        self._app, self._clock, self._valid_s, self._kept = app, clock, valid_s, {}
 
     def __call__(self, request, start_response):
         key, now = request["RAW_URI"], self._clock()
@@ -30,12 +28,12 @@ class NginxRules:
             return [body]
         ((head, body),) = serve(self._app, [request])
         if is_read and head[0].startswith("404"):
-            self._kept[key] = _valid_until(dict(head[1]), now), head, body
+            self._kept[key] = _valid_until(dict(head[1]), now, self._valid_s), head, body
         start_response(*head)
         return [body]
 
 
-def _valid_until(headers, now):
+def _valid_until(headers, now, valid_s):
     control = parse_dict_header(headers.get("Cache-Control", ""))
     if "Set-Cookie" in headers or control.keys() & {"no-cache", "no-store", "private"}:
         return 0
@@ -43,7 +41,7 @@ def _valid_until(headers, now):
         return now + int(seconds)
     if "Expires" in headers:
         return expires.timestamp() if (expires := parse_date(headers["Expires"])) else 0
-    return now + VALID_S
+    return now + valid_s
 
 
 _CONTROLS = ("no-cache", "no-store", "private", "max-age=0", "max-age=2", "must-revalidate")
