@@ -114,7 +114,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_database_connections: Connections = 2
     max_store_bytes: Count = 256 << 20
     store_timeout_ms: Duration = 250
-    statsd: Any = None
+    statsd: Any | None = None
     statsd_prefix: MetricPrefix = "prerender"
     counter_retention_ms: Duration = 35 * DAY_MS
     discovery_bots: Texts | None = None

@@ -9,7 +9,7 @@ import pkgutil
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from types import UnionType
+from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -80,7 +80,7 @@ def _section(kind: type[Section], given: Any, path: str) -> Section:
         raise bad_value(where, given, "a dict")
     hints = get_type_hints(kind, include_extras=True)
     hints.pop("home", None)
-    values = {}
+    values: dict[str, Any] = {}
     for spelling, value in given.items():
         name = key_name(spelling)
         if name not in hints:
@@ -89,17 +89,18 @@ def _section(kind: type[Section], given: Any, path: str) -> Section:
             raise settings_error(f"unknown key {path + str(spelling)!r}. {fix}")
         if name in values:
             raise settings_error(f"{path + name!r} is given twice. Remove {spelling!r}.")
-        read = _READERS.get(name)
         key = path + name
-        values[name] = read(key, value) if read else _convert(key, value, hints[name])
+        if NoneType in get_args(hints[name]) and _is_unset(value):
+            values[name] = None
+        elif read := _READERS.get(name):
+            values[name] = read(key, value)
+        else:
+            values[name] = _convert(key, value, hints[name])
     return kind(**values)
 
 
 def _convert(key: str, given: Any, hint: Any) -> Any:
-    optional = get_origin(hint) in (Union, UnionType)
-    hint = get_args(hint)[0] if optional else hint
-    if optional and _is_unset(given):
-        return None
+    hint = get_args(hint)[0] if get_origin(hint) in (Union, UnionType) else hint
     plain, meta = get_args(hint)
     value, wanted = _plain_text(given), meta.description
     if get_origin(plain) is tuple:
@@ -169,16 +170,12 @@ def _route(key: str, value: Any) -> Route:
 
 
 def _page_url(key: str, value: Any) -> Any:
-    if _is_unset(value):
-        return None
     if callable(value) or (isinstance(value, str) and re.fullmatch(r"path|query:\S+", value)):
         return value
     raise bad_value(key, value, "'path', 'query:<parameter>' or a callable on the environ")
 
 
 def _purge_token(key: str, value: Any) -> bytes | None:
-    if _is_unset(value):
-        return None
     if isinstance(value, str) and re.fullmatch(r"[!-~]{32,}", value.strip()):
         return token_digest(value)
     raise settings_error(
@@ -188,8 +185,6 @@ def _purge_token(key: str, value: Any) -> bytes | None:
 
 
 def _function_of_url(key: str, value: Any) -> Any:
-    if _is_unset(value):
-        return None
     is_name = isinstance(value, str) and re.fullmatch(r"[\w.]+(:[\w.]+)?", value)
     try:
         function = pkgutil.resolve_name(value) if is_name else value
@@ -201,8 +196,6 @@ def _function_of_url(key: str, value: Any) -> Any:
 
 
 def _statsd(key: str, value: Any) -> Any:
-    if _is_unset(value):
-        return None
     if isinstance(value, str):
         return parse_address(key, value.strip(), 8125)
     counts = hasattr(value, "incr") or (hasattr(value, "increment") and hasattr(value, "__enter__"))
