@@ -2,7 +2,6 @@
 
 import io
 import logging
-import math
 import re
 import stat
 import tempfile
@@ -28,16 +27,16 @@ from ..errors import SitemapError
 from ..support.redaction import redact
 from .locations import Missing, Refused
 from .parse import starts_as_a_sitemap
-from .unpack import CHUNK_BYTES, MAX_BYTES, check_size, limited, read_chunks, unpacked
+from .unpack import CHUNK_BYTES, check_size, limited, read_chunks, unpacked
 
 USER_AGENT = "negative-cache-wsgi"
 MAX_REDIRECTS = 10
+CONNECT_S, SILENCE_S, DEADLINE_S = 10, 60, 300
 
 _SPOOL_BYTES = 1024 * 1024
 _URL_SCHEME = re.compile(r"([a-z][a-z0-9+.-]+):/", re.IGNORECASE)
 _FAULTS = {401: Refused, 403: Refused, 404: Missing, 410: Missing}
-# During a download: when it must have ended, and how long it was given.
-_deadline: ContextVar[tuple[float, float] | None] = ContextVar("deadline", default=None)
+_deadline: ContextVar[float] = ContextVar("deadline", default=0)  # 0 outside a download
 
 
 class Download(NamedTuple):
@@ -51,113 +50,91 @@ class Download(NamedTuple):
     fault: SitemapError | None = None  # an error status that came with a sitemap
 
 
-class Fetcher:
-    """Fetches one file at a time, over one HTTP session. Times are in seconds."""
+@contextmanager
+def fetch(
+    base_dir: Path, location: str, etag: str | None, modified: str | None
+) -> Iterator[Download | None]:
+    """Yield the file, or None when its server says that the validators still hold."""
+    scheme = match[1].lower() if (match := _URL_SCHEME.match(location)) else None
+    with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as file:
+        if scheme in ("http", "https"):
+            yield _download(location, etag, modified, file)
+        elif scheme in ("file", None):
+            yield _copy(base_dir, _path_of(location) if scheme else location, file)
+        else:
+            raise SitemapError("is neither an http(s) URL nor a path")
 
-    def __init__(
-        self,
-        base_dir: Path,
-        *,
-        connect_timeout: float = 10,
-        read_timeout: float = 60,
-        deadline: float = 300,
-        max_bytes: int = MAX_BYTES,
-    ) -> None:
-        for name in ("urllib3.connection", "urllib3.connectionpool"):
-            logging.getLogger(name).addFilter(_is_not_about_a_sitemap)
-        self._base_dir = base_dir
-        self._timeouts = (connect_timeout, read_timeout)
-        self._deadline = deadline
-        self._max_bytes = max_bytes
-        self._session = session = Session()
-        session.mount("http://", _Adapter())
-        session.mount("https://", _Adapter())
-        session.max_redirects = MAX_REDIRECTS
-        session.headers.update({"User-Agent": USER_AGENT, "Accept-Encoding": "gzip"})
-        session.hooks["response"].append(_prepare_redirect)
 
-    def __enter__(self) -> "Fetcher":
-        return self
+def _copy(base_dir: Path, location: str, file: IO[bytes]) -> Download:
+    """Copy a local file, so that the digest is of the very bytes that get parsed."""
+    path = (base_dir / location).absolute()
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise SitemapError("is not a regular file")
+        check_size(status.st_size)
+        with path.open("rb") as source:
+            digest = _save(read_chunks(source), file)
+    except (FileNotFoundError, NotADirectoryError):
+        # Not chained: a mistyped URL ends up here, with any password in it.
+        shown = (base_dir / redact(location)).absolute()
+        raise Missing(f"does not exist (looked for {shown})") from None
+    except OSError as error:
+        raise SitemapError(f"could not be read: {error.strerror}") from None
+    except ValueError as error:
+        raise SitemapError("is not a valid path") from error
+    return Download(file, digest, None, None, path.as_uri())
 
-    def __exit__(self, *_: object) -> None:
-        self._session.close()
 
-    @contextmanager
-    def open(
-        self, location: str, etag: str | None, modified: str | None
-    ) -> Iterator[Download | None]:
-        """Yield the file, or None when its server says that the validators still hold."""
-        scheme = match[1].lower() if (match := _URL_SCHEME.match(location)) else None
-        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as file:
-            if scheme in ("http", "https"):
-                yield self._download(location, etag, modified, file)
-            elif scheme == "file":
-                yield self._copy(_path_of(location), file)
-            elif scheme is None:
-                yield self._copy(location, file)
-            else:
-                raise SitemapError("is neither an http(s) URL nor a path")
+def _download(url: str, etag: str | None, modified: str | None, file: IO[bytes]) -> Download | None:
+    validators = {"If-None-Match": etag, "If-Modified-Since": modified}
+    headers = {name: value for name, value in validators.items() if value}
+    timeouts, fetching = (CONNECT_S, SILENCE_S), _deadline.set(time.monotonic() + DEADLINE_S)
+    try:
+        with _session() as http, http.get(url, headers=headers, timeout=timeouts) as got:
+            if got.status_code == 304 and any(name in got.request.headers for name in headers):
+                return None
+            digest = _save(_body(got), file)
+    except (OSError, HTTPError, ValueError) as error:
+        # Not chained: the libraries' own messages quote the URL, with any password in it.
+        raise SitemapError(_describe(error)) from None
+    finally:
+        _deadline.reset(fetching)
+    if got.status_code == 200:
+        return Download(file, digest, got.headers.get("ETag"), _settled_date(got), got.url)
+    fault = _FAULTS.get(got.status_code, SitemapError)(f"answered {got.status_code}")
+    if not starts_as_a_sitemap(file):
+        raise fault
+    return Download(file, digest, None, None, got.url, fault)
 
-    def _copy(self, location: str, file: IO[bytes]) -> Download:
-        """Copy a local file, so that the digest is of the very bytes that get parsed."""
-        path = (self._base_dir / location).absolute()
-        try:
-            status = path.stat()
-            if not stat.S_ISREG(status.st_mode):
-                raise SitemapError("is not a regular file")
-            check_size(status.st_size, self._max_bytes)
-            with path.open("rb") as source:
-                digest = self._save(read_chunks(source), file)
-        except (FileNotFoundError, NotADirectoryError):
-            # Not chained: a mistyped URL ends up here, with any password in it.
-            shown = (self._base_dir / redact(location)).absolute()
-            raise Missing(f"does not exist (looked for {shown})") from None
-        except OSError as error:
-            raise SitemapError(f"could not be read: {error.strerror}") from None
-        except ValueError as error:
-            raise SitemapError("is not a valid path") from error
-        return Download(file, digest, None, None, path.as_uri())
 
-    def _download(
-        self, url: str, etag: str | None, modified: str | None, file: IO[bytes]
-    ) -> Download | None:
-        validators = {"If-None-Match": etag, "If-Modified-Since": modified}
-        headers = {name: value for name, value in validators.items() if value}
-        fetching = _deadline.set((time.monotonic() + self._deadline, self._deadline))
-        try:
-            with self._session.get(
-                url, headers=headers, timeout=self._timeouts, stream=True
-            ) as got:
-                if got.status_code == 304 and any(name in got.request.headers for name in headers):
-                    return None
-                digest = self._save(self._body(got), file)
-        except (OSError, HTTPError, ValueError) as error:
-            # Not chained: the libraries' own messages quote the URL, with any password in it.
-            raise SitemapError(_describe(error)) from None
-        finally:
-            _deadline.reset(fetching)
-        if got.status_code == 200:
-            return Download(file, digest, got.headers.get("ETag"), _settled_date(got), got.url)
-        fault = _FAULTS.get(got.status_code, SitemapError)(f"answered {got.status_code}")
-        if not starts_as_a_sitemap(file):
-            raise fault
-        return Download(file, digest, None, None, got.url, fault)
+def _session() -> Session:
+    for name in ("urllib3.connection", "urllib3.connectionpool"):
+        logging.getLogger(name).addFilter(_is_not_about_a_sitemap)
+    session = Session()
+    session.mount("http://", _Adapter())
+    session.mount("https://", _Adapter())
+    session.stream, session.max_redirects = True, MAX_REDIRECTS
+    session.headers.update({"User-Agent": USER_AGENT, "Accept-Encoding": "gzip"})
+    session.hooks["response"].append(_prepare_redirect)
+    return session
 
-    def _body(self, response: Response) -> Iterator[bytes]:
-        check_size(response.raw.length_remaining or 0, self._max_bytes)
-        chunks = response.raw.stream(CHUNK_BYTES, decode_content=False)
-        # urllib3's own decoder would pass a gzip stream that was cut off.
-        if "gzip" in response.headers.get("Content-Encoding", "").lower():
-            return unpacked(chunks, self._max_bytes)
-        return chunks
 
-    def _save(self, chunks: Iterator[bytes], file: IO[bytes]) -> str:
-        digest = xxhash.xxh3_128()
-        for chunk in limited(chunks, self._max_bytes):
-            digest.update(chunk)
-            file.write(chunk)
-        file.seek(0)
-        return digest.hexdigest()
+def _body(response: Response) -> Iterator[bytes]:
+    check_size(response.raw.length_remaining or 0)
+    chunks = response.raw.stream(CHUNK_BYTES, decode_content=False)
+    # urllib3's own decoder would pass a gzip stream that was cut off.
+    is_gzipped = "gzip" in response.headers.get("Content-Encoding", "").lower()
+    return unpacked(chunks) if is_gzipped else chunks
+
+
+def _save(chunks: Iterator[bytes], file: IO[bytes]) -> str:
+    digest = xxhash.xxh3_128()
+    for chunk in limited(chunks):
+        digest.update(chunk)
+        file.write(chunk)
+    file.seek(0)
+    return digest.hexdigest()
 
 
 class _Hurried(io.RawIOBase):
@@ -170,9 +147,8 @@ class _Hurried(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> Any:
-        ends_at, seconds = _deadline.get() or (math.inf, 0)
-        if time.monotonic() > ends_at:
-            raise SitemapError(f"timed out: it took more than {seconds:g} s to fetch")
+        if time.monotonic() > _deadline.get():
+            raise SitemapError(f"timed out: it took more than {DEADLINE_S:g} s to fetch")
         return self._stream.readinto1(buffer)
 
     def close(self) -> None:
@@ -201,7 +177,7 @@ class _Adapter(HTTPAdapter):
 
 def _is_not_about_a_sitemap(_: logging.LogRecord) -> bool:
     """urllib3 logs each URL with its query, and the headers that it cannot read."""
-    return _deadline.get() is None
+    return not _deadline.get()
 
 
 def _path_of(file_url: str) -> str:

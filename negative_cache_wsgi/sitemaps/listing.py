@@ -50,13 +50,15 @@ _staged = Table(
     Column("file_id", BigInteger),
     prefixes=["TEMPORARY"],
 )
-_staged_target = (
+_target = (
     select(targets.c.id)
     .where(*(targets.c[key] == _staged.c[key] for key in KEY_COLUMNS))
     .correlate(_staged)
-    .scalar_subquery()
 )
-_is_new = ~exists().where(listings.c.target_id == _staged_target)
+_staged_target = _target.scalar_subquery()
+_new_urls = select(_staged.c.url).where(~exists().where(listings.c.target_id == _staged_target))
+_left_target = _target.where(targets.c.left_at.is_not(None)).scalar_subquery()
+_returning = select(_left_target).select_from(_staged).where(_left_target.is_not(None)).distinct()
 
 
 def slices(items: Sequence[Item], size: int | None = None) -> Iterator[Sequence[Item]]:
@@ -144,7 +146,7 @@ class Listing:
     def _not_listed(self, rows: Sequence[Listed]) -> list[str]:
         with self._lease.write() as connection:
             self._backend.stage(connection, _staged, rows)
-            return list(connection.scalars(select(_staged.c.url).where(_is_new).distinct()))
+            return list(connection.scalars(_new_urls.distinct()))
 
     def _list(self, connection: Connection, rows: Sequence[Listed]) -> list[int]:
         """Returns the targets that are listed again after having left."""
@@ -157,24 +159,15 @@ class Listing:
         # SQLite needs a WHERE between a SELECT and ON CONFLICT.
         new = select(*(_staged.c[key] for key in TARGET_COLUMNS), site, due_at).where(true())
         adding = self._backend.insert(targets).from_select([*TARGET_COLUMNS, "site", "due_at"], new)
-        added = connection.execute(
-            adding.on_conflict_do_nothing(index_elements=KEY_COLUMNS).execution_options(
-                preserve_rowcount=True
-            )
-        ).rowcount
-        token = recalled_if(select(_staged.c.url).where(_is_new).exists())
+        connection.execute(adding.on_conflict_do_nothing(index_elements=KEY_COLUMNS))
+        token = recalled_if(_new_urls.exists())
         connection.execute(update(sites).where(sites.c.id == self._site).values(copy_token=token))
         pairs = select(_staged_target, _staged.c.file_id, walk, walk.label("added_in"))
         pairing = self._backend.insert(listings).from_select(
             ["target_id", "file_id", "walk", "added_in"], pairs.select_from(_staged).where(true())
         )
         connection.execute(self._stamping(listings, pairing, missed_at=None))
-        relisted: list[int] = []
-        if added < len(rows):
-            left = _staged_target.element.where(targets.c.left_at.is_not(None)).scalar_subquery()  # type: ignore[attr-defined]
-            relisted = list(
-                set(connection.scalars(select(left).select_from(_staged).where(left.is_not(None))))
-            )
+        relisted = list(connection.scalars(_returning))
         if relisted:
             back = update(targets).where(self._backend.among(targets.c.id, relisted))
             connection.execute(back.values(left_at=None))

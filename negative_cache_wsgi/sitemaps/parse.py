@@ -10,7 +10,7 @@ from typing import IO
 from ..errors import SitemapError
 from .contents import Batch, excerpt
 from .repairs import HTML_MARKUP
-from .unpack import MAX_BYTES, peek, read_chunks, unpacked
+from .unpack import peek, read_chunks, unpacked
 from .xml_formats import parse_xml
 
 MAX_LINE_BYTES = 64 * 1024
@@ -32,7 +32,7 @@ def parse(file: IO[bytes]) -> Iterator[Batch]:
     """
     try:
         # Unpacking is far cheaper than parsing, so an oversized file is refused before any work.
-        for _ in unpacked(read_chunks(file), MAX_BYTES):
+        for _ in unpacked(read_chunks(file)):
             pass
         head, chunks, recoded = _text_of(file)
         if not head:
@@ -57,7 +57,7 @@ def starts_as_a_sitemap(file: IO[bytes]) -> bool:
 
 def _text_of(file: IO[bytes]) -> tuple[bytes, Iterator[bytes], bool]:
     """Its start and all of it, without leading space, and whether it had to be made UTF-8."""
-    head, chunks = peek(unpacked(read_chunks(file), MAX_BYTES))
+    head, chunks = peek(unpacked(read_chunks(file)))
     encoding, chunks = json.detect_encoding(head), chain([head], chunks)
     if recoded := encoding != "utf-8":
         chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding))

@@ -34,25 +34,25 @@ def peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return head, chunks
 
 
-def limited(chunks: Iterator[bytes], max_bytes: int) -> Iterator[bytes]:
+def limited(chunks: Iterator[bytes]) -> Iterator[bytes]:
     size = 0
     for chunk in chunks:
         size += len(chunk)
-        check_size(size, max_bytes)
+        check_size(size)
         yield chunk
 
 
-def check_size(size: int, max_bytes: int) -> None:
-    if size > max_bytes:
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
         raise SitemapError(
-            f"is larger than {max_bytes / 2**20:g} MB; split it into files under a sitemap index"
+            f"is larger than {MAX_BYTES / 2**20:g} MB; split it into files under a sitemap index"
         )
 
 
-def unpacked(chunks: Iterator[bytes], max_bytes: int) -> Iterator[bytes]:
+def unpacked(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """The content under any gzip layers. The limit holds for each layer."""
     for _ in range(MAX_GZIP_LAYERS + 1):
-        head, chunks = peek(limited(chunks, max_bytes))
+        head, chunks = peek(limited(chunks))
         chunks = chain([head], chunks)
         if not head.startswith(_GZIP_MAGIC):
             return chunks

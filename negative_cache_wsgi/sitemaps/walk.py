@@ -24,7 +24,7 @@ from .schedule import routes_fingerprint
 from .sweep import Held
 
 if TYPE_CHECKING:
-    from .fetch import Download, Fetcher
+    from .fetch import Download
 
 MAX_INDEX_LEVELS = 5
 
@@ -78,21 +78,18 @@ class Walk:
         self.last_read: list[int] = []
 
     def run(self) -> None:
-        from .fetch import Fetcher  # Only a process that walks pays for importing requests.
-
         configured = {location_key(each): each for each in self._settings.sitemaps or ()}
         waiting = deque(map(_File, configured.values()))
         self.reached.update(configured)
-        with Fetcher(self._settings.home.sitemaps) as fetcher:
-            while waiting:
-                file = waiting.popleft()
-                children = self._visit(fetcher, file)
-                # Long runs of rows are written faster, but the last worker did not last so long.
-                if self._first_walk < self._lease.walk:
-                    self._save()
-                self.report.files += 1
-                self._progress(self.report)
-                waiting.extend(self._admit(file, children))
+        while waiting:
+            file = waiting.popleft()
+            children = self._visit(file)
+            # Long runs of rows are written faster, but the last worker did not last so long.
+            if self._first_walk < self._lease.walk:
+                self._save()
+            self.report.files += 1
+            self._progress(self.report)
+            waiting.extend(self._admit(file, children))
         self._save()
 
     def _save(self) -> None:
@@ -123,7 +120,7 @@ class Walk:
                 admitted.append(_File(child, parent.level + 1, index))
         return admitted
 
-    def _visit(self, fetcher: Fetcher, file: _File) -> Sequence[Stored]:
+    def _visit(self, file: _File) -> Sequence[Stored]:
         """Returns the file's children: those of its last reading, if it is unchanged or fails."""
         self._pause()
         location, known = file.location, self._known.get(location_key(file.location))
@@ -138,7 +135,7 @@ class Walk:
             self.report.complete &= usable is not None
         elif not (is_done and is_whole):
             try:
-                read = self._check(fetcher, location, file.parent, usable if is_whole else None)
+                read = self._check(location, file.parent, usable if is_whole else None)
                 self._checked += not is_done
                 if read is not None:
                     return read
@@ -153,20 +150,22 @@ class Walk:
         is_recent = self._lease.now() - known.checked_at < recent_ms
         return bool(known.digest and known.checked_in >= self._first_walk and is_recent)
 
-    def _check(self, fetcher: Fetcher, location: str, index: str, last: Any) -> list[str] | None:
+    def _check(self, location: str, index: str, last: Any) -> list[str] | None:
         """Returns the file's children, or None if it is as in the `last` reading."""
         try:
-            return self._fetch(fetcher, location, location, last)
+            return self._fetch(location, location, last)
         except Refused:
             # Not at first: the index's query may choose a page, rather than hold a token.
             if (with_token := locations.with_query_of(index, location)) == location:
                 raise
-            return self._fetch(fetcher, location, with_token, last)
+            return self._fetch(location, with_token, last)
 
-    def _fetch(self, fetcher: Fetcher, location: str, url: str, last: Any) -> list[str] | None:
+    def _fetch(self, location: str, url: str, last: Any) -> list[str] | None:
+        from .fetch import fetch  # Only a process that walks pays for importing requests.
+
         digest = last.digest if last else None
         etag, modified = (last.etag, last.modified) if digest else (None, None)
-        with fetcher.open(url, etag, modified) as download:
+        with fetch(self._settings.home.sitemaps, url, etag, modified) as download:
             if download is not None:
                 if download.digest != digest:
                     return self._read(location, download)

@@ -12,7 +12,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from negative_cache_wsgi.errors import SitemapError
-from negative_cache_wsgi.sitemaps.fetch import Fetcher, Missing
+from negative_cache_wsgi.sitemaps import fetch as fetching
+from negative_cache_wsgi.sitemaps import unpack
+from negative_cache_wsgi.sitemaps.locations import Missing
 
 BODY = b"https://shop.example/hat\n"
 NOON = "Mon, 01 Jan 2024 12:00:00 GMT"
@@ -62,9 +64,11 @@ def site():
 
 
 @pytest.fixture
-def fetch(tmp_path):
+def fetch(tmp_path, monkeypatch):
     def fetch(location, etag=None, modified=None, **limits):
-        with Fetcher(tmp_path, **limits) as fetcher, fetcher.open(location, etag, modified) as got:
+        for name, value in limits.items():
+            monkeypatch.setattr(unpack if name == "MAX_BYTES" else fetching, name, value)
+        with fetching.fetch(tmp_path, location, etag, modified) as got:
             return got and got._replace(file=got.file.read())
 
     return fetch
@@ -126,21 +130,18 @@ def test_early_hints_are_passed_over(site, fetch):
     assert (got.file, got.etag) == (BODY, '"v1"')
 
 
-def test_each_file_has_a_connection_of_its_own(site, tmp_path):
+def test_each_file_has_a_connection_of_its_own(site, fetch):
     site.answers(reply(Connection="keep-alive"), drip=b"")
     site.answers(reply())
 
-    with Fetcher(tmp_path, read_timeout=1) as fetcher:
-        for _ in range(2):
-            with fetcher.open(site.url, None, None) as got:
-                assert got.file.read() == BODY
+    assert [fetch(site.url, SILENCE_S=1).file for _ in range(2)] == [BODY] * 2
 
 
 def test_a_redirect_is_followed_without_its_body_or_the_old_files_date(site, fetch):
     site.answers(reply(302, Location="/v2.xml", Content_Length=None), drip=b"x")
     site.answers(reply(Last_Modified=EARLIER, Date=NOON))
 
-    got = fetch(site.url, None, NOON, deadline=5)
+    got = fetch(site.url, None, NOON, DEADLINE_S=5)
 
     assert (got.file, got.url, got.modified) == (BODY, site.url.replace("sitemap", "v2"), None)
     assert "If-Modified-Since" not in site.requests[1]
@@ -191,7 +192,7 @@ def test_an_oversized_body_is_refused(site, fetch, content):
     site.answers(content)
 
     with pytest.raises(SitemapError, match="larger than 1 MB"):
-        fetch(site.url, max_bytes=2**20)
+        fetch(site.url, MAX_BYTES=2**20)
 
 
 @pytest.mark.parametrize("start", [b"", reply(Content_Length=999)], ids=["headers", "body"])
@@ -199,7 +200,7 @@ def test_a_silent_server_times_out(site, fetch, start):
     site.answers(start, drip=b"")
 
     with pytest.raises(SitemapError, match=r"^timed out$"):
-        fetch(site.url, read_timeout=0.05)
+        fetch(site.url, SILENCE_S=0.05)
 
 
 @pytest.mark.parametrize(
@@ -209,18 +210,16 @@ def test_a_dripping_server_meets_the_deadline(site, fetch, start):
     site.answers(start, drip=b"x")
 
     with pytest.raises(SitemapError, match=r"more than 0\.1 s"):
-        fetch(site.url, deadline=0.1)
+        fetch(site.url, DEADLINE_S=0.1)
 
 
-def test_a_fetcher_carries_on_after_a_deadline(site, tmp_path):
+def test_the_next_file_has_a_deadline_of_its_own(site, fetch):
     site.answers(reply(Content_Length=None), drip=b"x")
     site.answers(reply())
 
-    with Fetcher(tmp_path, deadline=0.5) as fetcher:
-        with pytest.raises(SitemapError, match="timed out"), fetcher.open(site.url, None, None):
-            pass
-        with fetcher.open(site.url, None, None) as got:
-            assert got.file.read() == BODY
+    with pytest.raises(SitemapError, match="timed out"):
+        fetch(site.url, DEADLINE_S=0.5)
+    assert fetch(site.url).file == BODY
 
 
 def test_credentials_are_sent(site, fetch):
@@ -255,8 +254,7 @@ def test_the_callers_own_errors_pass_through(site, tmp_path):
 
     with (
         pytest.raises(OSError, match="disk full"),
-        Fetcher(tmp_path) as fetcher,
-        fetcher.open(site.url, None, None),
+        fetching.fetch(tmp_path, site.url, None, None),
     ):
         raise OSError("disk full")
 
@@ -293,7 +291,7 @@ def test_an_unusable_path_is_refused(fetch, tmp_path, location, message):
     (tmp_path / "large").write_bytes(BODY)
 
     with pytest.raises(SitemapError, match=message):
-        fetch(location, max_bytes=10)
+        fetch(location, MAX_BYTES=10)
 
 
 def test_a_process_that_does_not_walk_does_not_import_requests():
