@@ -23,16 +23,16 @@ def spawn(name: str, work: Callable[[], object]) -> threading.Thread:
     return thread
 
 
+def fulfil(outcome: Future[Result], work: Callable[[], Result]) -> None:
+    try:
+        outcome.set_result(work())
+    except BaseException as error:
+        outcome.set_exception(error)
+
+
 def begin(name: str, work: Callable[[], Result]) -> Future[Result]:
     outcome: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    spawn(name, run)
+    spawn(name, lambda: fulfil(outcome, work))
     return outcome
 
 

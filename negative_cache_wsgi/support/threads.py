@@ -3,14 +3,14 @@
 import queue
 import threading
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from concurrent.futures import Future
+from typing import ParamSpec
 
 from ..errors import StoreError
-from .background import FaultLog, spawn
+from .background import FaultLog, Result, fulfil, spawn
 from .frameworks import release_thread_resources
 
 Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 class Threads:
@@ -31,6 +31,11 @@ class Threads:
                 self._started += 1
             self._unfinished += 1
             self._jobs.put(job)
+
+    def submit(self, work: Callable[[], Result]) -> Future[Result]:
+        outcome: Future[Result] = Future()
+        self.run(lambda: fulfil(outcome, work))
+        return outcome
 
     def close(self) -> None:
         """Each thread ends after the jobs that were given. Nothing waits for that."""

@@ -2,19 +2,17 @@
 
 import contextvars
 import os
-import re
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import closing
 from typing import Any, NamedTuple, Protocol
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 from ..metrics.catalog import ORIGIN_RENDER
 from ..metrics.recorder import Metrics
 from ..request.crawlers import GOOGLEBOT
 from ..request.origin import AskOrigin
 from ..request.page import Pages
-from ..request.urls import split_url, unescape_octets
+from ..request.urls import fill_in, split_url, unescape_octets
 from ..request.variables import Headers, Variables
 from ..rules.headers import ResponseHead
 from ..rules.verdicts import ERROR, check_verdict
@@ -85,7 +83,7 @@ def verdict_on_this_thread(cache: Host, url: str) -> str:
         )
     except Unreadable as error:
         log.warning("No verdict on %s: %s", url, error)
-    except (Exception, SystemExit) as error:
+    except BaseException as error:  # An app may even call sys.exit().
         log.warning("Could not render %s: %s: %s", url, type(error).__name__, error)
         log.debug("Where the render failed:", exc_info=True)
     return ERROR
@@ -101,22 +99,14 @@ def render_through_origin(cache: Host, url: str) -> Rendered:
 
 def _on_another_thread(render: Callable[[], Result]) -> Result:
     """The caller's Django connections may hold a transaction or a cursor, so none is touched."""
-    outcome: Future[Result] = Future()
     context = contextvars.copy_context()  # such as Flask's app context
-
-    def run() -> None:
-        try:
-            outcome.set_result(context.run(render))
-        except BaseException as error:
-            outcome.set_exception(error)
-
     with closing(Threads("render", 1)) as thread:
-        thread.run(run)
-    return outcome.result()
+        return thread.submit(lambda: context.run(render)).result()
 
 
 def _ask_origin(cache: Host, url: str) -> Rendered:
-    request = _request(_request_url(cache.settings, url))
+    origin, _, resource = split_url(url)
+    request = _request(fill_in(_template(cache.settings), origin + resource))
     # Twice the limit, so that a gzip body that is cut here still fills it.
     response = cache.runtime.ask_origin(
         request, lambda status: 2 * MAX_BODY_BYTES if status == 200 else -1
@@ -151,12 +141,6 @@ def _template(settings: Settings) -> str:
     if page_url == "path":
         return "http://localhost/{url}"
     return f"http://localhost/render?{page_url.removeprefix('query:')}={{quoted_url}}"
-
-
-def _request_url(settings: Settings, url: str) -> str:
-    origin, _, resource = split_url(url)
-    values = {"{url}": origin + resource, "{quoted_url}": quote(origin + resource, safe="")}
-    return re.sub(r"\{(quoted_)?url\}", lambda field: values[field[0]], _template(settings))
 
 
 def _request(url: str) -> Variables:

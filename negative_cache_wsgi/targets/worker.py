@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from ..errors import StoreError
 from ..rules.verdicts import ERROR, VERDICTS
-from ..support.background import FaultLog, log, spawn
+from ..support.background import FaultLog, begin, log
 from ..support.threads import Threads
 from .registry import Claim
 from .rendering import Host, check_can_render, verdict_on_this_thread
@@ -21,18 +21,19 @@ MAX_HUNG = 8
 _POLL_S = 1.0
 _STOP_GRACE_S = 1.0
 
+Progress = Callable[[dict[str, int]], object]
+
 
 @dataclass(eq=False)
 class _Job:
     claim: Claim
     times_out_at: float
-    # Set by the render's thread.
-    result: str | None = None
+    render: Future[str]
     timed_out: bool = False
 
     @property
     def verdict(self) -> str | None:
-        return ERROR if self.timed_out else self.result
+        return ERROR if self.timed_out else self.render.result() if self.render.done() else None
 
 
 class Worker:
@@ -73,15 +74,13 @@ class Worker:
         self._stopping = False
         self._faults = FaultLog()
 
-    def run(self, progress: Callable[[dict[str, int]], object] | None = None) -> dict[str, int]:
+    def run(self, progress: Progress | None = None) -> dict[str, int]:
         """Works until `stop()`, and waits out faults. Returns the count of each verdict."""
         self._cache.runtime.start(walk=True)
         with contextlib.closing(self._threads):
             return self._work(None, progress)
 
-    def run_once(
-        self, progress: Callable[[dict[str, int]], object] | None = None
-    ) -> dict[str, int]:
+    def run_once(self, progress: Progress | None = None) -> dict[str, int]:
         """Renders what is due now. Returns the count of each verdict.
 
         Raises StoreError if the database fails, and TimeoutError if too many renders hang.
@@ -95,28 +94,21 @@ class Worker:
     def stop(self) -> None:
         """Safe from any thread, and from a signal handler."""
         self._stopping = True
+        self._wake()
+
+    def _wake(self, _: object = None) -> None:
         self._wakings.put(None)
 
     def _walk_unless_stopped(self, walk: Callable[[], object]) -> None:
         """A sitemap's server may hang, and must not hold up a stop."""
-        outcome: Future[object] = Future()
-
-        def run() -> None:
-            try:
-                outcome.set_result(walk())
-            except Exception as error:
-                outcome.set_exception(error)
-            self._wakings.put(None)
-
-        spawn("walk", run)
+        outcome = begin("walk", walk)
+        outcome.add_done_callback(self._wake)
         while not (outcome.done() or self._stopping):
             self._wait_to_be_woken(_POLL_S)
         if not self._stopping:
             outcome.result()
 
-    def _work(
-        self, due_by_ms: int | None, progress: Callable[[dict[str, int]], object] | None
-    ) -> dict[str, int]:
+    def _work(self, due_by_ms: int | None, progress: Progress | None) -> dict[str, int]:
         once = due_by_ms is not None
         while not self._stopping:
             try:
@@ -139,7 +131,7 @@ class Worker:
     def _tend_jobs(self) -> None:
         """A job stays until the database has taken its verdict."""
         now = self._clock()
-        self._hung = [job for job in self._hung if job.result is None]
+        self._hung = [job for job in self._hung if not job.render.done()]
         for job in list(self._jobs):
             if job.verdict is None and now >= job.times_out_at:
                 log.warning("Could not render %s in %g s.", job.claim.url, self._timeout_s)
@@ -176,18 +168,10 @@ class Worker:
             self._renew_at = asked_at + self._renew_every_s
         now = self._clock()
         self._start_at = now + self._gap_s
-        job = _Job(claims[0], now + self._timeout_s)
-        self._jobs.append(job)
-        self._threads.run(lambda: self._render(job))
+        render = self._threads.submit(lambda: verdict_on_this_thread(self._cache, claims[0].url))
+        render.add_done_callback(self._wake)
+        self._jobs.append(_Job(claims[0], now + self._timeout_s, render))
         return True
-
-    def _render(self, job: _Job) -> None:
-        verdict = ERROR
-        try:
-            verdict = verdict_on_this_thread(self._cache, job.claim.url)
-        finally:
-            job.result = verdict
-            self._wakings.put(None)
 
     def _time_to_spare(self, none_due: bool) -> float:
         now = self._clock()

@@ -38,7 +38,7 @@ class Stage:
     def running(self):
         """How many renders have started and not ended."""
         jobs = self._worker._jobs + self._worker._hung if self._worker else []
-        return sum(job.result is None for job in jobs)
+        return sum(not job.render.done() for job in jobs)
 
     def at(self, seconds, action):
         self._cues.append((self.began + seconds, action))
