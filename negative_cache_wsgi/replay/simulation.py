@@ -1,76 +1,76 @@
 """An armed cache with one window. The rules take every step, and the caller keeps the store."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ..request.crawlers import Crawler
 from ..request.page import Page
-from ..request.urls import in_order
 from ..rules import breaker, effects, history, predictions
 from ..rules.bans import with_ban
 from ..rules.clients import is_write, shows_page
 from ..rules.decisions import FRESH, PREDICTED, STALE, GuardSays, choose
-from ..rules.entry import Blindness, Entry, Epoch, Record, changing
+from ..rules.entry import Blindness, Epoch, Record, changing
 from ..rules.predictions import Book, Evidence
 from ..rules.windows import keep_record_s, recheck_method
 from ..settings import Settings
 from .asks import Ask
 from .result import Policy
 
-_NO_RECORD, _FIRST_EPOCH = (Record(b""), 0), Epoch(b"")
+_FIRST_EPOCH = Epoch(b"")
 _NOT_BLIND = Blindness()  # Re-checks see what crawlers see.
 
 
-class Known(Struct, array_like=True, gc=False):
-    """What one cache has stored about a page, in all its spellings and on all hosts."""
+class Slot(Struct, array_like=True, gc=False):
+    """A URL's place in the store. Its history outlasts its record."""
 
-    records: dict[str, tuple[Record, int]] = {}  # each with when the store lets it go
-    marks: set[int] = set()
+    record: Record = field(default_factory=lambda: Record(b""))
+    kept_until: int = 0
 
 
 class Simulation:
+    """`marks` are those of the page, in all its spellings and on all hosts."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings, self.policy, self.epoch = settings, Policy.of(settings), _FIRST_EPOCH
         self._book, self._live_segments = Book(), set[int]()
 
-    def play(self, known: Known, page: Page, ask: Ask, guard: GuardSays) -> None:
+    def play(self, slot: Slot, marks: set[int], page: Page, ask: Ask, guard: GuardSays) -> None:
         """The status is what the origin says, whether to the crawler or to a re-check."""
-        key, now = page.origin + in_order(page.resource), ask.at
-        record, kept_until = known.records.get(key, _NO_RECORD)
-        if 0 < kept_until <= now:
-            record = Record(b"", history=record.history)
+        self._book.marks, is_kept = marks, ask.at < slot.kept_until
+        record = slot.record if is_kept else Record(b"", history=slot.record.history)
         if ask.crawler:
-            changed = self._crawl(known, record, page, ask, ask.crawler, guard)
-            if not (changed or record.generation) and ask.method == "GET":
-                changed = record  # reserved
+            reserved = record if ask.method == "GET" and not is_kept else None
+            changed = self._crawl(record, page, ask, ask.crawler, guard) or reserved
         elif history.is_found(ask.status) and shows_page(ask.method):
-            changed = self._doubt(known, record, page, ask)
+            changed = self._doubt(record, page, ask)
         else:
             return
         if changed:
-            changed = changed if changed.generation else replace(changed, generation=b"stored")
-            known.records[key] = changed, now + 1000 * keep_record_s(self.settings, changed)
+            slot.record = changed if is_kept else replace(changed, generation=b"kept")
+            slot.kept_until = ask.at + 1000 * keep_record_s(self.settings, changed)
 
-    def learn(self, known: Known, evidence: Evidence) -> None:
-        if self.policy.answer_unseen and evidence.page.route.answer_unseen:
-            segment = predictions.keys_of(evidence.page).segment
-            predictions.learn(self.settings, self._book_for(known, evidence.page), evidence)
-            if segment in known.marks:
-                self._live_segments.add(segment)
+    def list_page(self, marks: set[int], page: Page) -> None:
+        self._book.marks = marks
+        self._learn(Evidence("live", page))
 
     def _crawl(
-        self, known: Known, record: Record, page: Page, ask: Ask, crawler: Crawler, guard: GuardSays
+        self, record: Record, page: Page, ask: Ask, crawler: Crawler, guard: GuardSays
     ) -> Record | None:
         settings, epoch, policy = self.settings, self.epoch, self.policy
         now, method, is_found = ask.at, ask.method, history.is_found(ask.status)
-        own = _entry_for(record, page, crawler, page.altered)
-        plain = _entry_for(record, page, crawler, False) if page.altered else None
+        by_variant = {it.variant: it for it in record.entries}
+        plain_variant = f"{'dm'[crawler.mobile]}{page.carrier} {page.resource}".encode()
+        variant = b"altered " + plain_variant if page.altered else plain_variant
+        own, plain = (
+            by_variant.get(variant),
+            by_variant.get(plain_variant) if page.altered else None,
+        )
         entry, decision = choose(settings, record, own, plain, epoch, guard, crawler, page, now)
         predicts = policy.answer_unseen and page.route.answer_unseen and guard == "clear"
         if predicts and predictions.is_open_to_prediction(
             decision, record, epoch, crawler, page, now
         ):
-            book, past = self._book_for(known, page), record.history
+            book, past = self._book_for(page), record.history
             if predictions.basis_for(settings, book, page, crawler, past, None, epoch, now):
                 decision = predictions.decision_on_prediction(settings, page, now)
         policy.wrong += decision.answers and is_found
@@ -87,11 +87,11 @@ class Simulation:
             settings, decision, entry, epoch, _NOT_BLIND, method, ask.status, False, now
         )
         if predicts and is_found:
-            self.learn(known, Evidence("live" if history.is_live(ask.status) else "moved", page))
+            self._learn(Evidence("live" if history.is_live(ask.status) else "moved", page))
         if effect == "keep":
             return None
         if effect == "doubt":
-            return self._doubt(known, record, page, ask)
+            return self._doubt(record, page, ask)
         if effect == "drop":
             if history.is_live(ask.status):
                 self._step(breaker.after_alive(epoch.breaker, record.fell_at, now))
@@ -108,20 +108,25 @@ class Simulation:
         if effect != "store" or guard != "clear":
             return record
         new = effects.stored(settings, record, entry, ask.status, heard)
-        new.variant = _variant_of(page, crawler, page.altered)
+        new.variant = variant
         if predicts and not page.altered:
             witness = predictions.witness_of(crawler, page)
-            self.learn(known, Evidence("dead", page, now, witness, not record.history.dead_at))
+            self._learn(Evidence("dead", page, now, witness, not record.history.dead_at))
         return history.with_entry(record, new, [it for it in record.entries if it is not entry])
 
-    def _book_for(self, known: Known, page: Page) -> Book:
+    def _learn(self, evidence: Evidence) -> None:
+        if self.policy.answer_unseen and evidence.page.route.answer_unseen:
+            predictions.learn(self.settings, self._book_for(evidence.page), evidence)
+            if evidence.kind == "live":
+                self._live_segments.add(predictions.keys_of(evidence.page).segment)
+
+    def _book_for(self, page: Page) -> Book:
         if (segment := predictions.keys_of(page).segment) in self._live_segments:
-            known.marks.add(segment)
-        self._book.marks = known.marks
+            self._book.marks.add(segment)
         return self._book
 
-    def _doubt(self, known: Known, record: Record, page: Page, ask: Ask) -> Record | None:
-        self.learn(known, Evidence("visited", page))
+    def _doubt(self, record: Record, page: Page, ask: Ask) -> Record | None:
+        self._learn(Evidence("visited", page))
         if not record.generation:  # The store has no record.
             return None
         return history.doubted(self.settings, record, is_write(ask.method), ask.at)
@@ -131,14 +136,3 @@ class Simulation:
         if state is not epoch.breaker:
             bans = with_ban(epoch.bans, ban) if ban else epoch.bans
             self.epoch = replace(epoch, breaker=state, bans=bans)
-
-
-def _variant_of(page: Page, crawler: Crawler, altered: bool) -> bytes:
-    return f"{2 * altered + crawler.mobile}{page.carrier} {page.resource}".encode()
-
-
-def _entry_for(record: Record, page: Page, crawler: Crawler, altered: bool) -> Entry | None:
-    for entry in record.entries:
-        if entry.variant == _variant_of(page, crawler, altered):
-            return entry
-    return None

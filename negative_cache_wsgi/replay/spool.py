@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-from ..request.urls import wide_form
 from .asks import Ask
 from .errors import ReplayError
 
@@ -20,7 +19,7 @@ Role = Literal["page", "file", "passed", "unseen"]
 _SCHEMA = """
     PRAGMA journal_mode = OFF;
     PRAGMA temp_store = FILE;
-    PRAGMA cache_size = -8192;
+    PRAGMA cache_size = -32768;
     CREATE TABLE requests (
         at, status, is_crawl, ask, url, key, role, dead_for, is_vague, from_shield, request_id);
     CREATE UNIQUE INDEX logged_once ON requests (at, request_id, url) WHERE request_id != '';
@@ -34,7 +33,7 @@ _decode = msgspec.msgpack.Decoder(Ask).decode
 class Row(NamedTuple):
     ask: Ask
     url: str
-    key: int  # from `page_key`
+    key: int  # the same for all spellings of the page, on all hosts
     role: Role
     dead_for: str | None  # the name of the crawler, if one got a dead status
     is_vague: bool  # the log lacks the scheme or the host
@@ -42,9 +41,8 @@ class Row(NamedTuple):
     request_id: str
 
 
-def page_key(resource: str) -> int:
-    """The same for all URLs that can have a say in each other's answers."""
-    return xxh3_64_intdigest(wide_form(resource).encode()) >> 1
+def number_of(text: str) -> int:
+    return xxh3_64_intdigest(text.encode()) >> 1
 
 
 class Spool:

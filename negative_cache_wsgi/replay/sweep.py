@@ -8,31 +8,31 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import heappop, heappush
 from math import sqrt
 from sqlite3 import Connection
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import msgpack
 from msgspec.structs import replace
-from xxhash import xxh3_64_intdigest
 
 from ..report.units import count
 from ..request.page import Page, Pages
-from ..rules.predictions import BARREN_AFTER_MS, RUN_LENGTH, Evidence
+from ..request.urls import in_order, wide_form
+from ..rules.predictions import BARREN_AFTER_MS, RUN_LENGTH
 from ..settings import Settings
 from .advice import recommend
 from .asks import Ask
 from .candidates import Choices, predicting, windows_to_try
 from .result import Policy
-from .simulation import Known, Simulation
+from .simulation import Simulation, Slot
 from .site import Listing
-from .spool import Spool, page_key
+from .spool import Spool, number_of
 
-MOST_PLAYED_IN_FULL = 40_000  # requests, through every window of the sweep
+MOST_PLAYED_IN_FULL = 25_000  # requests, through every window of the sweep
 MOST_SAMPLED, MOST_SAMPLED_OF_A_PAGE = 20_000, 1_000
-MOST_IN_MEMORY = 50_000  # pages times windows
 # The sample may be wrong about the risk, so the best window at each of these multiples is played.
-_RISK_MARGINS = (0.85, 1.2, 3)
+_RISK_MARGINS = (1.1, 2.5)
 _BAR_LENGTH = 30
 
+_encode = msgpack.Encoder().encode
 _Item = TypeVar("_Item")
 Progress = Callable[[str], None]
 
@@ -51,10 +51,10 @@ def play_apart(
     for window in _with_bar(windows, len(windows), "Trying windows on a sample", progress):
         saved = wrong = 0.0
         for page, asks, weight in pages:
-            simulation, known = Simulation(window), Known()
+            simulation, slot = Simulation(window), Slot()
             for ask in asks:
                 page.carrier, page.altered = ask.carrier, ask.altered
-                simulation.play(known, page, ask, "clear")
+                simulation.play(slot, set(), page, ask, "clear")
             saved += weight * simulation.policy.saved
             wrong += weight * simulation.policy.wrong
         policies.append(replace(Policy.of(window), saved=round(saved), wrong=round(wrong)))
@@ -79,55 +79,74 @@ class Sweep:
     def policies(self, choices: Choices, span_ms: int, dead_urls: int) -> list[Policy]:
         site, own = self._site, Policy.of(self._site)
         windows = windows_to_try(site, span_ms, choices)
-        is_swept = not (choices.fresh or choices.answer_unseen)
-        if is_swept and len(self._spool) > MOST_PLAYED_IN_FULL:
-            pages = [page for draw in self._draws for page in draw.pages(self._page_at)]
-            policies = [
-                replace(each, estimated=True) for each in play_apart(windows, pages, self._progress)
-            ]
-            finalists = self._picked(windows, policies, span_ms, _RISK_MARGINS)
-            exact = {each.window: each for each in self._play(finalists)}
-            policies = [exact.get(each.window, each) for each in policies]
-        else:
-            policies = self._play(windows)
         can_predict = span_ms > BARREN_AFTER_MS and dead_urls > RUN_LENGTH
-        if choices.answer_unseen or own.answer_unseen or (is_swept and can_predict):
-            if is_swept:
-                windows = self._picked(windows, [x for x in policies if not x.estimated], span_ms)
-            policies += self._play([predicting(window, site) for window in windows])
-        return policies
+        if choices.fresh or choices.answer_unseen:
+            predicts = choices.answer_unseen or own.answer_unseen
+            return self._play(windows + [predicting(it, site) for it in windows if predicts])
+        if is_long := len(self._spool) > MOST_PLAYED_IN_FULL:
+            pages = [page for draw in self._draws for page in draw.pages(self._page_at)]
+            tried = play_apart(windows, pages, self._progress)
+        else:
+            tried = self._play(windows)
+        by_window = {Policy.of(each).window: each for each in windows}
 
-    def _picked(
-        self,
-        windows: list[Settings],
-        by: list[Policy],
-        span_ms: int,
-        margins: Iterable[float] = (1,),
-    ) -> list[Settings]:
-        """The site's own window and the best ones, or else the gentlest."""
-        best = (recommend(self._site, [x.scaled(1, m) for x in by], span_ms)[0] for m in margins)
-        wanted = {each.window for each in (Policy.of(self._site), *best) if each}
-        return [each for each in windows if Policy.of(each).window in wanted] or windows[:1]
+        def best(risk: float) -> Settings:
+            found = recommend(site, [each.scaled(1, risk) for each in tried], span_ms)[0]
+            return by_window.get((found or own).window, windows[0])
+
+        current = [by_window[own.window]] if own.window in by_window else []
+        finalists = [*current, *map(best, _RISK_MARGINS)] * is_long
+        with_unseen = current * own.answer_unseen
+        with_unseen += [best(_RISK_MARGINS[0] if is_long else 1)] * can_predict
+        finalists += [predicting(each, site) for each in with_unseen]
+        played = self._play(list(dict.fromkeys(finalists))) if finalists else []
+        policies = [*(replace(each, estimated=is_long) for each in tried), *played]
+        return list({(each.window, each.answer_unseen): each for each in policies}.values())
 
     def _play(self, windows: Sequence[Settings]) -> list[Policy]:
         """Every request, in order of time."""
-        simulations, spool = [Simulation(window) for window in windows], self._spool
-        shelf, doing = _Shelf(spool.sql, len(windows)), f"Playing {count(len(windows), 'window')}"
-        if simulations[0].policy.answer_unseen:
-            doing += " with answer_unseen"
-            for page in map(self._page_at, self._listing.urls()):
-                for simulation, known in zip(
-                    simulations, shelf[page_key(page.resource)], strict=True
-                ):
-                    simulation.learn(known, Evidence("live", page))
+        caches, spool = [Simulation(window) for window in windows], self._spool
+        slots = _Shelf(spool.sql, "slots", [Slot() for _ in caches], list[Slot])
+        marks = _Shelf(spool.sql, "marks", [set[int]() for _ in caches], list[set[int]])
+        predicts, its_marks = caches[-1].policy.answer_unseen, marks.take(0)
+        for page in map(self._page_at, self._listing.urls() if predicts else ()):
+            for cache, own in zip(
+                caches, marks.take(number_of(wide_form(page.resource))), strict=True
+            ):
+                cache.list_page(own, page)
+        doing = f"Playing {count(len(windows), 'window')}"
         for url, ask, key in _with_bar(spool.by_time(), len(spool), doing, self._progress):
             page = self._page_at(url)
             page.carrier, page.altered = ask.carrier, ask.altered
             guard = self._listing.guard(page) if ask.crawler else "clear"
-            for simulation, known in zip(simulations, shelf[key], strict=True):
-                simulation.play(known, page, ask, guard)
-        self.had_outage |= any(each.epoch.bans.outages for each in simulations)
-        return [simulation.policy for simulation in simulations]
+            its_slots = slots.take(number_of(page.origin + in_order(page.resource)))
+            its_marks = marks.take(key) if predicts else its_marks
+            for cache, slot, own in zip(caches, its_slots, its_marks, strict=True):
+                cache.play(slot, own, page, ask, guard)
+        self.had_outage |= any(each.epoch.bans.outages for each in caches)
+        return [each.policy for each in caches]
+
+
+class _Shelf(Generic[_Item]):
+    """Values on disk, of which one at a time is out to be changed."""
+
+    def __init__(self, sql: Connection, name: str, blank: _Item, kind: type[_Item]) -> None:
+        sql.execute(f"CREATE TABLE IF NOT EXISTS {name} (key INTEGER PRIMARY KEY, value)")
+        sql.execute(f"DELETE FROM {name}")
+        self._get, self._put = (
+            f"SELECT value FROM {name} WHERE key = ?",
+            f"REPLACE INTO {name} VALUES (?, ?)",
+        )
+        self._execute, self._decode = sql.execute, msgpack.Decoder(kind).decode
+        self._blank = self._stored = _encode(blank)
+        self._key, self._out = 0, blank
+
+    def take(self, key: int) -> _Item:
+        if (changed := _encode(self._out)) != self._stored:
+            self._execute(self._put, [self._key, changed])
+        (self._stored,) = self._execute(self._get, [key]).fetchone() or [self._blank]
+        self._key, self._out = key, self._decode(self._stored)
+        return self._out
 
 
 class _Draw:
@@ -142,7 +161,7 @@ class _Draw:
         if len(first) < 2:  # No window can answer.
             return
         self._dead_requests += dead
-        priority = sqrt(dead) * 2**64 / (xxh3_64_intdigest(url.encode()) + 1)
+        priority = sqrt(dead) * 2**63 / (number_of(url) + 1)
         if priority > self._to_beat:
             heappush(self._drawn, (priority, url, first, dead))
             self._room -= len(first)
@@ -157,25 +176,6 @@ class _Draw:
         for (_, url, asks, _), share in zip(self._drawn, stands_for, strict=True):
             if dead := sum(bool(ask.crawler) and ask.status in self._statuses for ask in asks):
                 yield Sampled(page_at(url), asks, scale * share / dead)
-
-
-class _Shelf(dict[int, list[Known]]):
-    """What each window knows of each page. What does not fit in memory waits on disk."""
-
-    def __init__(self, sql: Connection, windows: int) -> None:
-        self._sql, self._windows = sql, windows
-        self._decode = msgpack.Decoder(list[Known]).decode
-        sql.execute("CREATE TABLE IF NOT EXISTS shelf (key INTEGER PRIMARY KEY, known)")
-        sql.execute("DELETE FROM shelf")
-
-    def __missing__(self, key: int) -> list[Known]:
-        if len(self) * self._windows >= MOST_IN_MEMORY:
-            rows = ((each, msgpack.encode(self[each])) for each in sorted(self))
-            self._sql.executemany("REPLACE INTO shelf VALUES (?, ?)", rows)
-            self.clear()
-        row = self._sql.execute("SELECT known FROM shelf WHERE key = ?", [key]).fetchone()
-        self[key] = self._decode(row[0]) if row else [Known() for _ in range(self._windows)]
-        return self[key]
 
 
 def _with_bar(items: Iterable[_Item], total: int, doing: str, show: Progress) -> Iterator[_Item]:

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from ..request.crawlers import MAX_AGENT_LENGTH, Crawlers
 from ..request.page import Page, Pages
-from ..request.urls import is_file, unescape_octets
+from ..request.urls import is_file, unescape_octets, wide_form
 from ..rules.clients import Scope, is_crawl
 from ..settings import Settings
 from .asks import Ask
 from .logs import Line
-from .spool import Role, Row, page_key
+from .spool import Role, Row, number_of
 
 # For a log without hosts. No sitemap names it, so the guard matches by path.
 _NO_HOST = "log.invalid"
@@ -44,7 +44,9 @@ class Traffic:
                 ask = Ask(line.at, line.status, line.method, crawler if line.anonymous else None)
                 if page:
                     ask.carrier, ask.altered = page.carrier, page.altered
-                place = (page.url, page_key(page.resource)) if page else (line.target, 0)
+                place = (
+                    (page.url, number_of(wide_form(page.resource))) if page else (line.target, 0)
+                )
                 yield Row(ask, *place, role, dead_for, is_vague, line.from_shield, line.request_id)
 
     def _role(self, page: Page | None, line: Line, is_dead: bool) -> Role:

@@ -3,11 +3,13 @@
 import ast
 import random
 import re
+import tracemalloc
 
 import pytest
 
 from negative_cache_wsgi.replay import run, sweep
 from negative_cache_wsgi.replay.candidates import Choices
+from negative_cache_wsgi.replay.logs import files
 from negative_cache_wsgi.replay.run import replay_logs
 from negative_cache_wsgi.replay.site import site_settings
 from negative_cache_wsgi.settings.loading import load_settings
@@ -42,7 +44,7 @@ def test_a_sample_picks_the_windows_whose_figures_are_exact(month, sampling):
     result = json_of("replay", log)
 
     exact = [each for each in result["policies"] if not each["estimated"]]
-    assert 2 <= len(exact) <= 4 and all(each in whole["policies"] for each in exact)
+    assert 2 <= len(exact) <= 3 and all(each in whole["policies"] for each in exact)
     assert result["recommended"] in exact and result["current"] == whole["current"]
     assert result["recommended"]["saved"] >= 0.95 * whole["recommended"]["saved"]
     for (saved, wrong), truth in zip(balances(result), balances(whole), strict=True):
@@ -74,18 +76,6 @@ def test_a_risk_that_the_sample_misses_is_not_recommended(tmp_path, sampling, mo
 
 def junk(pages=700, section="/junk"):
     return [logged(40 * number, f"{section}/{number}") for number in range(pages)]
-
-
-def test_pages_that_wait_on_disk_give_the_same_figures(month, tmp_path, monkeypatch):
-    back = [logged(29 * DAY, f"/junk/{number}", 200) for number in range(0, 700, 100)]
-    logs = month[0], write_log(tmp_path / "junk.log", junk() + back)
-    arguments = "replay", *logs, "--fresh", "1d", "--fresh", "1h", "--answer-unseen"
-    in_memory = json_of(*arguments)
-
-    monkeypatch.setattr(sweep, "MOST_IN_MEMORY", 10)
-
-    assert json_of(*arguments) == in_memory
-    assert len(set(balances(in_memory))) == 4
 
 
 def test_first_asks_are_saved_by_answer_unseen_and_its_settings_can_be_pasted(tmp_path):
@@ -136,3 +126,19 @@ def test_a_listed_page_that_the_log_lacks_is_alive_for_its_section(tmp_path):
         return balances(json_of("replay", log, "--answer-unseen", *options))[1][1]
 
     assert (wrong(), wrong("--sitemap", sitemap)) == (1, 0)
+
+
+def test_memory_does_not_grow_with_the_pages(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_BLOCK", 4096)
+
+    def peak(pages):
+        log = write_log(tmp_path / "access.log", junk(pages))
+        tracemalloc.start()
+        try:
+            json_of("replay", log, "--answer-unseen")
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(1)
+    assert peak(1500) < peak(400) + 200_000
