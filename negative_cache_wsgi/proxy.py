@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from http import HTTPStatus
 
 import httpcore2
+from werkzeug import Response
 from werkzeug.http import is_hop_by_hop_header, parse_list_header
 from werkzeug.wsgi import ClosingIterator, get_content_length, get_input_stream
 
@@ -59,18 +60,18 @@ class OriginProxy:
     def __call__(self, environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
         if _needs_upgrade(environ):
             fix = "This proxy cannot upgrade a connection. Route WebSockets straight to the origin."
-            return _refuse(start_response, HTTPStatus.NOT_IMPLEMENTED, fix)
+            return _refusal(501, fix)(environ, start_response)
         with ExitStack() as cleanup:
             connection = httpcore2.HTTPConnection(self._address.origin, ssl_context=self._tls)
             cleanup.callback(connection.close)
             try:
                 response = connection.handle_request(self._request(environ))
             except (ValueError, httpcore2.LocalProtocolError):
-                return _refuse(start_response, HTTPStatus.BAD_REQUEST)
+                return _refusal(400)(environ, start_response)
             except _FAULTS as error:
                 self._faults.report(f"reach {self._origin}", OSError(error))
                 timed_out = isinstance(error, httpcore2.TimeoutException)
-                return _refuse(start_response, HTTPStatus(504 if timed_out else 502))
+                return _refusal(504 if timed_out else 502)(environ, start_response)
             headers = [(n.decode("latin-1"), v.decode("latin-1")) for n, v in response.headers]
             reason = response.extensions["reason_phrase"].decode("latin-1") or "Unknown"
             start_response(f"{response.status} {reason}", _end_to_end(headers))
@@ -157,8 +158,6 @@ def _end_to_end(headers: Headers) -> Headers:
     return [h for h in headers if not is_hop_by_hop_header(h[0]) and h[0].lower() not in named]
 
 
-def _refuse(start_response: StartResponse, status: HTTPStatus, why: str = "") -> list[bytes]:
-    body = f"{why or status.phrase}\n".encode()
-    headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(body)))]
-    start_response(f"{status.value} {status.phrase}", headers)
-    return [body]
+def _refusal(status: int, why: str = "") -> Response:
+    phrase = HTTPStatus(status).phrase
+    return Response(f"{why or phrase}\n", f"{status} {phrase}", content_type="text/plain")

@@ -1,51 +1,45 @@
 """The `negative-cache` command."""
 
 import logging
-import pkgutil
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ..errors import SettingsError, SitemapError, StoreError
+from ..errors import SitemapError, StoreError
 from ..support.background import log
+from .check import check
+from .demo import demo
+from .entries import explain, invalidate, purge
 from .loading import Source
+from .pages import pages
+from .replay import replay
+from .report import report
+from .serve import serve
+from .sitemaps import sitemaps
+from .targets import targets
 
-# Each is imported when it is called, so that no command waits for another's libraries.
-_COMMANDS = {
-    "check": "check:check",
-    "demo": "demo:demo",
-    "explain": "entries:explain",
-    "invalidate": "entries:invalidate",
-    "pages": "pages:pages",
-    "purge": "entries:purge",
-    "replay": "replay:replay",
-    "report": "report:report",
-    "serve": "serve:serve",
-    "sitemaps": "sitemaps:sitemaps",
-    "targets": "targets:targets",
-}
+# Each imports its slow libraries when it runs, so that no command waits for another's.
+_COMMANDS = check, demo, explain, invalidate, pages, purge, replay, report, serve, sitemaps, targets
 
 
 class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> Any:
-        where = _COMMANDS.get(cmd_name)
-        return where and pkgutil.resolve_name(f"{__name__}.{where}")
-
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except (SettingsError, SitemapError, StoreError, OSError) as error:
+        except (
+            ValueError,
+            SitemapError,
+            StoreError,
+            OSError,
+        ) as error:  # Bad input is a ValueError.
             raise click.ClickException(" ".join(str(error).split())) from error
 
 
-@click.group(cls=_Commands)
+@click.group(cls=_Commands, commands=_COMMANDS)
 @click.option(
     "--app",
     envvar="NEGATIVE_CACHE_APP",

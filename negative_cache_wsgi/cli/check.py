@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import click
 
 from ..errors import SitemapError, StoreError
+from ..middleware import NegativeCache
 from ..report.audits import armed_conclusion, armed_risk
 from ..settings import DAY_MS
 from .loading import Source, missing_database, pass_source
 from .output import json_option, print_json, progress_line
 
 if TYPE_CHECKING:
-    from ..middleware import NegativeCache
     from ..runtime import Runtime
 
 
@@ -40,7 +40,7 @@ def check(source: Source, as_json: bool) -> None:
         raise click.ClickException(f"These need fixing: {', '.join(failed)}.")
 
 
-def _findings(cache: "NegativeCache") -> Iterator[Finding]:
+def _findings(cache: NegativeCache) -> Iterator[Finding]:
     yield from _settings(cache)
     runtime = cache.runtime
     if cache.settings.memcached or cache.settings.redis:
@@ -85,7 +85,7 @@ def _wrong_answers(runtime: "Runtime") -> Iterator[Finding]:
         yield Finding("audits", "failed" if found.state == "too-risky" else "note", message.strip())
 
 
-def _settings(cache: "NegativeCache") -> Iterator[Finding]:
+def _settings(cache: NegativeCache) -> Iterator[Finding]:
     settings = cache.settings
     mode = "This is a dry run." if settings.dry_run else "The cache is armed."
     yield Finding("settings", "ok", f"They are valid. {mode if settings.enabled else ''}".strip())
@@ -97,7 +97,7 @@ def _settings(cache: "NegativeCache") -> Iterator[Finding]:
         yield Finding("settings", "note", "Nothing guards live pages. Set 'sitemaps'.")
 
 
-def _room(cache: "NegativeCache") -> str:
+def _room(cache: NegativeCache) -> str:
     if not (room := cache.runtime.fit_store()):
         raise StoreError("Redis has no memory to spare, so nothing is stored")
     is_ours = room == cache.settings.max_store_bytes
@@ -105,7 +105,7 @@ def _room(cache: "NegativeCache") -> str:
     return f"About {room / 2**20:,.1f} MB, which is what {limit}."
 
 
-def _walk(cache: "NegativeCache", warnings: list[str]) -> str:
+def _walk(cache: NegativeCache, warnings: list[str]) -> str:
     with progress_line() as show:
         report = cache.sync_sitemaps(lambda so_far: show(str(so_far)))
     warnings += report.warnings

@@ -1,5 +1,6 @@
 """A cache in front of an HTTP origin, from a TOML file and environment variables."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -11,13 +12,18 @@ from ..proxy import OriginProxy
 from ..settings import Home
 from ..settings.loading import key_name, parse_flag
 from ..wsgi.protocol import Application
-from .environment import settings_in_environment
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
 
+PREFIX = "NEGATIVE_CACHE_"
+
+# click reads these.
+_OPTIONS = ("APP", "CONFIG", "BIND", "THREADS", "TIMEOUT", "HEALTH_PATH")
+# Kubernetes adds such variables for a Service whose name starts with "negative-cache".
+_SERVICE_LINK = re.compile(r"_(SERVICE_HOST|PORT)(_|\Z)")
 # The parser's time grows with the square of a dotted key's parts.
 _DEEP_KEY = re.compile(r"""(?:\.[\w"' \t-]+){100}""")
 
@@ -40,6 +46,16 @@ def cache_from_config(
         folder = path.absolute().parent
         home = Home(folder, folder, is_working_directory=False)
     return NegativeCache(app, settings, home=home)
+
+
+def settings_in_environment() -> dict[str, str]:
+    return {
+        key.lower(): value
+        for name, value in os.environ.items()
+        if name.startswith(PREFIX)
+        and (key := name.removeprefix(PREFIX)) not in _OPTIONS
+        and not _SERVICE_LINK.search(name)
+    }
 
 
 def has_origin(cache: NegativeCache) -> bool:

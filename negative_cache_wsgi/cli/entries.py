@@ -9,7 +9,7 @@ import click
 from ..errors import StoreError
 from ..support.redaction import printable
 from .loading import Source, pass_source
-from .output import json_option, print_json, refusing_bad_urls
+from .output import json_option, print_json
 from .url_lists import urls_to_purge
 
 
@@ -26,8 +26,7 @@ from .url_lists import urls_to_purge
 def explain(source: Source, url: str, user_agent: str, as_json: bool) -> None:
     """Say what a crawler would get for URL, and why."""
     cache = source.load_with_store()
-    with refusing_bad_urls():
-        found = cache.explain(url, user_agent)
+    found = cache.explain(url, user_agent)
     if found["outcome"] == "read-failed":
         raise click.ClickException(found["reason"])
     if as_json:
@@ -58,8 +57,7 @@ def explain(source: Source, url: str, user_agent: str, as_json: bool) -> None:
 @pass_source
 def purge(source: Source, urls: tuple[str, ...], as_json: bool) -> None:
     """Drop the entries of URLS, for every device. With -, read them from standard input."""
-    with refusing_bad_urls():
-        wanted = urls_to_purge(urls)
+    wanted = urls_to_purge(urls)
     cache = source.load_with_store()
     outcomes: dict[str, list[str]] = {"purged": [], "not_stored": []}
     for url in wanted:
@@ -83,7 +81,7 @@ def purge(source: Source, urls: tuple[str, ...], as_json: bool) -> None:
 def invalidate(source: Source, prefix: str | None, as_json: bool) -> None:
     """Refuse every entry that was confirmed before now."""
     cache = source.load_with_store()
-    with refusing_bad_urls(), _telling_of_loss(source, "The invalidation"):
+    with _telling_of_loss(source, "The invalidation"):
         cache.invalidate(prefix)
     if as_json:
         print_json({"invalidated": True})

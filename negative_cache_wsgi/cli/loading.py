@@ -6,16 +6,16 @@ import os
 import pkgutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from ..asgi import get_cache
+from ..cache import Cache
 from ..errors import SettingsError
+from ..middleware import NegativeCache
 from ..support.redaction import redact
-from .environment import settings_in_environment
-
-if TYPE_CHECKING:
-    from ..middleware import NegativeCache
+from .config_file import cache_from_config, settings_in_environment
 
 # Where Flask and common middleware keep the app that they wrap.
 _WRAPPED = ("wsgi_app", "app", "application")
@@ -28,7 +28,7 @@ class Source:
         self._cache: NegativeCache | None = None
         self._absent: list[Path] = []
 
-    def load(self) -> "NegativeCache":
+    def load(self) -> NegativeCache:
         """The cache, for a command that does not need its database to exist."""
         if self._cache is None:
             if self.app and self.config:
@@ -37,8 +37,6 @@ class Source:
                 self._cache = _cache_in(self.app)
             # An app may read a few such variables itself. Routes show that these are all of them.
             elif self.config or "routes" in settings_in_environment():
-                from .config_file import cache_from_config
-
                 self._cache = cache_from_config(self.config)
             else:
                 raise click.ClickException(
@@ -49,14 +47,14 @@ class Source:
                 self._absent = [p for p in (file, *file.parents) if not os.path.exists(p)]
         return self._cache
 
-    def load_with_database(self, may_create: bool = False) -> "NegativeCache":
+    def load_with_database(self, may_create: bool = False) -> NegativeCache:
         """`may_create` allows a new file, but never one whose place depends on this directory."""
         cache = self.load()
         if problem := missing_database(cache, may_create):
             raise click.ClickException(problem)
         return cache
 
-    def load_with_store(self) -> "NegativeCache":
+    def load_with_store(self) -> NegativeCache:
         settings = self.load().settings
         return self.load() if settings.memcached or settings.redis else self.load_with_database()
 
@@ -76,7 +74,7 @@ class Source:
 pass_source = click.make_pass_decorator(Source)
 
 
-def missing_database(cache: "NegativeCache", may_create: bool) -> str | None:
+def missing_database(cache: NegativeCache, may_create: bool) -> str | None:
     """Why a command must leave the database alone, if it must."""
     backend = cache.runtime.database.backend
     if backend.path is None:
@@ -104,9 +102,6 @@ def _owner(file: Path) -> str:
 
 
 def _cache_in(name: str) -> Any:
-    from ..asgi import get_cache
-    from ..cache import Cache
-
     found = named = _import(name)
     for _ in range(_MAX_WRAPPERS):
         found = getattr(found, "extensions", {}).get("negative_cache", found)

@@ -41,11 +41,3 @@ def log_to_stderr() -> None:
     """For commands that run for a long time."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("negative_cache_wsgi").setLevel(logging.INFO)
-
-
-@contextmanager
-def refusing_bad_urls() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise click.ClickException(str(error)) from error

@@ -2,7 +2,6 @@
 
 import csv
 import io
-from datetime import datetime, timezone
 
 import click
 import msgspec
@@ -10,10 +9,11 @@ import msgspec
 from ..report.page_tables import present
 from ..report.pages import Cost, Ranking, rank
 from ..report.text import as_text
+from ..report.units import timestamp
 from ..rules.bans import prefix_of
 from .documents import duration, only_host
 from .loading import Source, pass_source
-from .output import json_option, print_json, refusing_bad_urls
+from .output import json_option, print_json
 
 _SHOWN = 25
 
@@ -35,8 +35,7 @@ def pages(
     """List the dead pages that crawlers ask for most, and those found alive again."""
     if as_csv and as_json:
         raise click.ClickException("Give --csv or --json, not both.")
-    with refusing_bad_urls():
-        path = prefix_of(prefix)
+    path = prefix_of(prefix)
     if "?" in path:
         raise click.ClickException("Queries are not stored. Give --prefix a path alone.")
     runtime = source.load_with_database().runtime
@@ -61,10 +60,6 @@ def _as_csv(ranked: Ranking) -> str:
     writer.writerow(["url", "status", *counts, "last_seen", "found_alive", "wrong_at_most"])
     for page in {page.url: page for page in (*ranked.pages, *ranked.found_alive)}.values():
         numbers = (getattr(page, name) for name in counts)
-        times = map(_time, (page.seen_ms, page.found_ms))
+        times = (timestamp(ms / 1000) if ms else "" for ms in (page.seen_ms, page.found_ms))
         writer.writerow([page.url, page.status, *numbers, *times, page.wrong_at_most])
     return text.getvalue()
-
-
-def _time(ms: int | None) -> str:
-    return f"{datetime.fromtimestamp(ms / 1000, timezone.utc):%Y-%m-%dT%H:%M:%SZ}" if ms else ""

@@ -3,15 +3,16 @@
 import re
 import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
+from werkzeug import Response
 
 from ..settings.loading import bad_value, parse_address
-from ..wsgi.protocol import Application, Environ, StartResponse
-from .environment import PREFIX
+from ..wsgi.protocol import Application
+from .config_file import PREFIX, cache_from_config, has_origin
 from .loading import Source, pass_source
 from .output import log_to_stderr
 
@@ -55,8 +56,6 @@ def serve(
     """Put the cache in front of any HTTP origin."""
     from waitress.server import create_server
 
-    from .config_file import cache_from_config, has_origin
-
     cache = cache_from_config(config or source.config, origin, timeout=timeout)
     if not has_origin(cache):
         raise click.ClickException(
@@ -94,11 +93,5 @@ def _with_health_path(app: Application, path: str) -> Application:
     if not re.fullmatch(r"(/[A-Za-z0-9._~-]+)+/?", path):
         raise bad_value("--health-path", path, "a plain path that is no page, such as '/healthz'")
 
-    def answer(environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
-        if environ["PATH_INFO"] != path:
-            return app(environ, start_response)
-        headers = {"Content-Type": "text/plain", "Content-Length": "3", "Cache-Control": "no-store"}
-        start_response("200 OK", list(headers.items()))
-        return [] if environ["REQUEST_METHOD"] == "HEAD" else [b"ok\n"]
-
-    return answer
+    healthy = Response("ok\n", headers={"Cache-Control": "no-store"}, content_type="text/plain")
+    return lambda environ, start: (healthy if environ["PATH_INFO"] == path else app)(environ, start)

@@ -1,22 +1,29 @@
-"""`targets list`, `targets show` and `targets retry`."""
+"""`targets list`, `show`, `retry` and `run`."""
 
 import json
+import logging
+import signal
 import time
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime, timezone
+from functools import partial
 from itertools import islice
 
 import click
 
+from ..report.units import timestamp
 from ..rules.verdicts import REASONS
 from ..settings.durations import parse_duration
+from ..support.background import log
+from .config_file import has_origin
 from .loading import Source, pass_source
-from .output import json_option, print_json, refusing_bad_urls
-from .worker import run
+from .output import json_option, log_to_stderr, print_json, progress_line
+
+_ABOVE_ZERO = click.FloatRange(min=0, min_open=True)
 
 
-@click.group(commands=[run])
+@click.group()
 def targets() -> None:
     """List, show, render and retry the URLs that the site renders."""
 
@@ -34,9 +41,8 @@ def list_(source: Source, state: str | None, due: bool, limit: int | None, as_js
     if not as_json:
         for target in found:
             listed = "listed" if target.listed else "unlisted"
-            click.echo(
-                f"{target.reason or 'active':<18} {listed:<8} {_time(target.due_at)} {target.url}"
-            )
+            due_at = timestamp(target.due_at)
+            click.echo(f"{target.reason or 'active':<18} {listed:<8} {due_at} {target.url}")
         return
     # A row at a time, since there may be millions.
     click.echo("[", nl=False)
@@ -52,15 +58,14 @@ def list_(source: Source, state: str | None, due: bool, limit: int | None, as_js
 def show(source: Source, url: str, as_json: bool) -> None:
     """Print all that is known about the target at URL."""
     registry = source.load_with_database().targets
-    with refusing_bad_urls():
-        target = registry.get(url)
+    target = registry.get(url)
     if target is None:
         raise click.ClickException(f"{url} is not a target.")
     if as_json:
         print_json(asdict(target))
         return
     for name, value in asdict(target).items():
-        shown = "-" if value is None else _time(value) if name.endswith("_at") else value
+        shown = "-" if value is None else timestamp(value) if name.endswith("_at") else value
         click.echo(f"{name:<11}{shown}")
 
 
@@ -102,5 +107,62 @@ def retry(
         click.echo(f"{count:,} {'target is' if count == 1 else 'targets are'} due again.")
 
 
-def _time(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
+@targets.command(context_settings={"show_default": True})
+@click.option("--once", is_flag=True, help="Render what is due now, then exit.")
+@click.option("--rate", type=_ABOVE_ZERO, default=5, help="Renders started a second, at most.")
+@click.option("--concurrency", type=click.IntRange(min=1), default=2, help="Renders at a time.")
+@click.option(
+    "--timeout", type=_ABOVE_ZERO, default=60, help="Seconds after which a render is an error."
+)
+@click.option(
+    "--lease",
+    type=click.FloatRange(min=1),
+    default=20,
+    help="Seconds after which a killed worker's targets are due again.",
+)
+@json_option
+@pass_source
+def run(
+    source: Source,
+    once: bool,
+    rate: float,
+    concurrency: int,
+    timeout: float,
+    lease: float,
+    as_json: bool,
+) -> None:
+    """Render due targets and record their verdicts."""
+    from ..targets.worker import Worker
+
+    cache = source.load_with_database(may_create=True)
+    if not has_origin(cache) and cache.settings.render is None:
+        raise click.ClickException(
+            f"Set 'origin' or 'render' in {source.config}."
+            if source.config
+            else "Set NEGATIVE_CACHE_ORIGIN or NEGATIVE_CACHE_RENDER."
+        )
+    worker = Worker(cache, rate=rate, concurrency=concurrency, timeout_s=timeout, lease_s=lease)
+
+    def stop(*_: object) -> None:
+        worker.stop()
+        cache.runtime.walker.stopping.set()
+
+    context = click.get_current_context()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        context.call_on_close(partial(signal.signal, number, signal.signal(number, stop)))
+    log_to_stderr()
+    # Closing the cache would report a database fault a second time.
+    context.call_on_close(partial(log.setLevel, logging.ERROR))
+    if not once:
+        log.info("Rendering due targets: up to %g a second, %d at a time.", rate, concurrency)
+    with progress_line() as show:
+        work = worker.run_once if once else worker.run
+        counts = work(lambda so_far: show(_summary(so_far)))
+    if as_json:
+        print_json(counts)
+    else:
+        click.echo(_summary(counts))
+
+
+def _summary(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())

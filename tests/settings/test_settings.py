@@ -138,4 +138,4 @@ def test_an_escaped_star_in_a_route_is_a_star(make_site):
     site.crawl("/*/hat")
     site.crawl("/a/hat")
 
-    assert site.outcomes == {"stored": 1}
+    assert site.outcomes == {"stored": 1, "no-route": 1}
