@@ -8,11 +8,23 @@ PAGE = "docs/metrics.rst"
 MARK = ".. The rest is written by: python -m docs.catalog_tables\n"
 
 
-def _table(title, heading, rows):
-    lines = [f"\n{title}\n{'-' * len(title)}\n\n.. list-table::\n   :header-rows: 1\n"]
-    lines.append(f"   * - {heading}\n     - Meaning")
-    lines += [f"   * - ``{name}``\n     - {meaning}" for name, meaning in rows.items()]
-    return "\n".join(lines) + "\n"
+def _table(title, rows, underline="-"):
+    """A definition list, since the meanings are too long for columns of text."""
+    terms = "".join(f"``{name}``\n    {meaning}\n" for name, meaning in rows.items())
+    return f"\n{title}\n{underline * len(title)}\n\n{terms}"
+
+
+def _outcomes():
+    """Those whose meanings begin alike stand under that beginning."""
+    groups = {"Not stored": {}, "Not answered": {}, "Dry run": {}, "Others": {}}
+    for name, meaning in catalog.OUTCOMES.items():
+        group, _, rest = meaning.partition(": ")
+        if group in groups:
+            groups[group][name] = rest
+        else:
+            groups["Others"][name] = meaning
+    heading = "\nOutcomes\n--------\n\nThese are the outcomes of ``negative_cache``.\n"
+    return heading + "".join(_table(group, rows, "~") for group, rows in groups.items())
 
 
 def _listed(values):
@@ -35,11 +47,11 @@ def tables():
     }
     return (
         MARK
-        + _table("Series", "Name", series)
-        + _table("Outcomes of negative_cache", "Outcome", catalog.OUTCOMES)
-        + _table("Outcomes of negative_audit", "Outcome", catalog.AUDIT_OUTCOMES)
-        + _table("Outcomes of gone_reopen", "Outcome", catalog.REOPEN_OUTCOMES)
-        + _table("Other labels", "Label", labels)
+        + _table("Series", series)
+        + _outcomes()
+        + _table("Outcomes of negative_audit", catalog.AUDIT_OUTCOMES)
+        + _table("Outcomes of gone_reopen", catalog.REOPEN_OUTCOMES)
+        + _table("Other labels", labels)
     )
 
 

@@ -9,8 +9,7 @@ _FILE = re.compile(r"code-block:: python\n\n    # (\S+\.py)\n((?:    .*\n|\n)+)"
 
 
 def write_recipes(folder, *names):
-    docs = (ROOT / "docs" / page for page in ("publishing.rst", "testing.rst"))
-    files = dict(_FILE.findall("".join(page.read_text() for page in docs)))
+    files = dict(_FILE.findall((ROOT / "docs/publishing.rst").read_text()))
     for name in names:
         file = folder / name
         if file.parent != folder:

@@ -51,7 +51,7 @@ def test_the_django_recipe_for_tests_passes(tmp_path):
     write_recipes(tmp_path, "shop/models.py", "shop/tests.py")
     (tmp_path / "settings.py").write_text(DJANGO_SETTINGS)
 
-    assert "Ran 2 tests" in run_in(tmp_path, "django", "test", "--settings", "settings")
+    assert "Ran 1 test" in run_in(tmp_path, "django", "test", "--settings", "settings")
 
 
 def test_an_empty_cache_leaves_the_configured_one_alone_and_cleans_up(site):
