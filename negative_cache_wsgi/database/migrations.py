@@ -1,7 +1,7 @@
 """Brings a database of any earlier release up to the tables in `schema`.
 
-To change a table, change it in `schema` and add a step here. A step spells out its own SQL, since
-`schema` moves on, and is never edited once it is released.
+Tables and columns that it lacks are added, so most changes to `schema` need only a higher VERSION.
+Any other needs an entry in `_FORMER_NAMES` or in STEPS.
 """
 
 import time
@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, inspect, select
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.schema import CreateColumn
 
 from ..errors import StoreError
 from ..settings import HOUR_MS
@@ -17,102 +18,42 @@ from ..support.background import log
 from . import schema
 from .backend import Backend
 
+VERSION = 5
+# Each was renamed so that a worker of the earlier release can no longer write it.
+_FORMER_NAMES = {
+    "child_files": "children",  # It stored passwords there.
+    "walk_token": "lease_token",  # Its walks would list URLs without recalling the copies.
+}
 
-def _to_schema_2(connection: Connection) -> None:
-    """Adds the state of held unlistings and unfinished walks, and removes stored passwords."""
-    run = connection.exec_driver_sql
-    zero, flag = "BIGINT NOT NULL DEFAULT 0", "BOOLEAN NOT NULL DEFAULT false"
-    walks = ("refreshed_at", "takeovers", "resume_from", "false_starts", "swept_in")
-    added = {
-        "schema": {"scrub_at": "BIGINT"},
-        "sites": {**dict.fromkeys((*walks, "held_urls", "held_since"), zero), "second_look": flag},
-        "sitemap_files": {"checked_in": zero, "checked_at": zero, "warning": "TEXT"},
-        "hosts": {"is_local": flag},
-        "listings": {"added_in": zero, "missed_at": "BIGINT"},
-    }
+
+def _add_what_is_missing(connection: Connection) -> None:
+    stored = inspect(connection)
     # In the order in which running workers lock the tables, so that none deadlocks with this.
-    for table, columns in added.items():
-        for name, kind in columns.items():
-            run(f"ALTER TABLE negative_cache_{table} ADD COLUMN {name} {kind}")
+    for table in filter(stored.has_table, schema.metadata.tables):
+        names = {column["name"] for column in stored.get_columns(table)}
+        for column in schema.metadata.tables[table].columns:
+            if (former := _FORMER_NAMES.get(column.name)) in names:
+                connection.exec_driver_sql(f"ALTER TABLE {table} RENAME {former} TO {column.name}")
+            elif column.name not in names:
+                definition = CreateColumn(column).compile(connection)
+                connection.exec_driver_sql(f"ALTER TABLE {table} ADD {definition}")
+    schema.metadata.create_all(connection)
+
+
+def _forget_passwords(connection: Connection) -> None:
+    run, files = connection.exec_driver_sql, schema.sitemap_files.name
     # Ends a walk of the earlier release, and has every file read again under the new rules.
-    run("UPDATE negative_cache_sites SET loaded = 0, attempted = 0, lease_token = 0")
-    files = "negative_cache_sitemap_files"
-    # Under its new name, a worker of the earlier release cannot fill it again.
-    run(f"ALTER TABLE {files} RENAME COLUMN children TO child_files")
+    connection.execute(schema.sites.update().values(loaded=0, attempted=0, walk_token=0))
     run(f"UPDATE {files} SET child_files = '[]', digest = NULL, keyed_for = 0")
     if connection.dialect.name == "postgresql":
         # Writes the table anew, without the old versions of its rows.
         run(f"ALTER TABLE {files} ALTER COLUMN child_files TYPE TEXT USING '[]'")
     else:
-        run("UPDATE negative_cache_schema SET scrub_at = 0")
+        connection.execute(schema.versions.update().values(scrub_at=0))
 
 
-def _to_schema_3(connection: Connection) -> None:
-    """Adds the dead pages, and the dry run's sample."""
-    run, is_sqlite = connection.exec_driver_sql, connection.dialect.name == "sqlite"
-    number, flag = "BIGINT NOT NULL", "BOOLEAN NOT NULL DEFAULT false"
-
-    def zeros(*names: str) -> str:
-        return ", ".join(f"{name} {number} DEFAULT 0" for name in names)
-
-    run(
-        f"CREATE TABLE negative_cache_dead_pages (site {number}, page_key {number}, "
-        f"url TEXT NOT NULL, {zeros('weight', 'status', 'seen_at', 'answered_at', 'found_at')}, "
-        "PRIMARY KEY (site, page_key))"
-    )
-    run(
-        f"CREATE TABLE negative_cache_page_days (site {number}, page_key {number}, day {number}, "
-        f"{zeros('requests', 'saved', 'would_save', 'wrong', 'renders', 'render_ms')}, "
-        f"PRIMARY KEY (site, page_key, day)){' WITHOUT ROWID' * is_sqlite}"
-    )
-    run("CREATE INDEX negative_cache_page_days_day ON negative_cache_page_days (day)")
-    run(f"CREATE TABLE negative_cache_samples (site {number} PRIMARY KEY, last_key {number})")
-    requests = "negative_cache_sampled_requests"
-    run(
-        f"CREATE TABLE {requests} (id {'INTEGER' if is_sqlite else 'BIGSERIAL'} NOT NULL "
-        f"PRIMARY KEY, site {number}, page_key {number}, at {number}, status INTEGER NOT NULL, "
-        f"method TEXT NOT NULL, crawler TEXT, mobile {flag}, is_excluded {flag}, altered {flag}, "
-        f"{zeros('carrier_key')})"
-    )
-    run(f"CREATE INDEX {requests}_page ON {requests} (site, page_key)")
-
-
-def _to_schema_4(connection: Connection) -> None:
-    """Adds the unsent drops."""
-    options = " WITHOUT ROWID" if connection.dialect.name == "sqlite" else ""
-    connection.exec_driver_sql(
-        "CREATE TABLE negative_cache_unsent_drops (site BIGINT NOT NULL, node BIGINT NOT NULL, "
-        f"key TEXT NOT NULL, token BIGINT NOT NULL, PRIMARY KEY (site, node, key)){options}"
-    )
-
-
-def _to_schema_5(connection: Connection) -> None:
-    """Adds the workers' agreed time, and the answers that may have been wrong."""
-    run, zero = connection.exec_driver_sql, "BIGINT NOT NULL DEFAULT 0"
-    run(f"ALTER TABLE negative_cache_sites ADD COLUMN copy_token {zero}")
-    # Stops walks by the earlier release, which would list URLs without recalling the copies.
-    run("ALTER TABLE negative_cache_sites RENAME COLUMN lease_token TO walk_token")
-    for name in ("confirmed_at", "unconfirmed", "maybe_wrong"):
-        run(f"ALTER TABLE negative_cache_dead_pages ADD COLUMN {name} {zero}")
-    run(
-        "CREATE TABLE negative_cache_clocks "
-        f"(site BIGINT NOT NULL PRIMARY KEY, agreed {zero}, slowest {zero})"
-    )
-    key = "BIGINT NOT NULL"
-    options = " WITHOUT ROWID" if connection.dialect.name == "sqlite" else ""
-    for table in (
-        f"serials (site {key}, node {key}, serial {zero}, PRIMARY KEY (site, node))",
-        f"histories (site {key}, page_key {key}, dead_since {zero}, dead_at {zero}, "
-        f"found_at {zero}, predicted {zero}, PRIMARY KEY (site, page_key)){options}",
-        f"marks (site {key}, key {key}, PRIMARY KEY (site, key)){options}",
-        f"runs (site {key}, key {key}, origin_key {key}, length {zero}, is_apps BOOLEAN NOT NULL "
-        "DEFAULT false, run TEXT NOT NULL, PRIMARY KEY (site, key, origin_key))",
-    ):
-        run(f"CREATE TABLE negative_cache_{table}")
-
-
-# The first takes schema 1 to schema 2, and so on.
-STEPS: list[Callable[[Connection], None]] = [_to_schema_2, _to_schema_3, _to_schema_4, _to_schema_5]
+# By the version that brought each. It finds the tables as `schema` has them now.
+STEPS: dict[int, Callable[[Connection], None]] = {2: _forget_passwords}
 
 # A step that is given up for being slow would be started again, and be as slow.
 _PATIENCE_S = 3600.0
@@ -120,7 +61,7 @@ _READERS_WAIT_S = 5.0
 
 
 def latest_version() -> int:
-    return len(STEPS) + 1
+    return max(VERSION, *STEPS)
 
 
 def stored_version(connection: Connection, backend: Backend) -> int:
@@ -154,8 +95,9 @@ def migrate(session: Any, backend: Backend) -> None:
         connection.execute(schema.versions.insert().values(version=latest_version()))
     elif version < latest_version():
         log.info("Upgrading %s from schema %d to %d.", backend.name, version, latest_version())
-        for step in STEPS[version - 1 :]:
-            step(connection)
+        _add_what_is_missing(connection)
+        for later in sorted(number for number in STEPS if number > version):
+            STEPS[later](connection)
         connection.execute(schema.versions.update().values(version=latest_version()))
 
 

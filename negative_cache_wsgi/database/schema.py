@@ -1,6 +1,6 @@
 """The tables. Times are milliseconds since 1970, and `site` stands for a namespace.
 
-A change here needs a step in `migrations`.
+A change here needs a higher `migrations.VERSION`.
 """
 
 from sqlalchemy import (
@@ -16,6 +16,7 @@ from sqlalchemy import (
     exists,
     text,
 )
+from sqlalchemy.schema import SchemaItem
 
 IS_GONE = text("reason = 'http-gone'")
 
@@ -32,16 +33,24 @@ def _flag(name: str) -> Column[bool]:
     return Column(name, Boolean, nullable=False, server_default=text("false"))
 
 
-versions = Table(
-    "negative_cache_schema",
-    metadata,
+def _table(name: str, *parts: SchemaItem, with_rowid: bool = True) -> Table:
+    return Table(f"negative_cache_{name}", metadata, *parts, sqlite_with_rowid=with_rowid)
+
+
+def _site_table(name: str, *parts: SchemaItem, with_rowid: bool = False) -> Table:
+    """Its primary key starts with the site."""
+    site = Column("site", BigInteger, primary_key=True, autoincrement=False)
+    return _table(name, site, *parts, with_rowid=with_rowid)
+
+
+versions = _table(
+    "schema",
     Column("version", Integer, nullable=False),
     Column("scrub_at", BigInteger),  # when to wipe what a migration deleted; null once that is done
 )
 
-sites = Table(
-    "negative_cache_sites",
-    metadata,
+sites = _table(
+    "sites",
     Column("id", _RowId, primary_key=True, autoincrement=False),
     _zero("loaded"),  # fingerprint of the sitemap settings whose files have all been read
     _zero("attempted"),  # fingerprint of the last walk, whatever came of it
@@ -61,9 +70,8 @@ sites = Table(
     _zero("copy_token"),  # see sitemaps/memory.py
 )
 
-sitemap_files = Table(
-    "negative_cache_sitemap_files",
-    metadata,
+sitemap_files = _table(
+    "sitemap_files",
     Column("id", _RowId, primary_key=True),
     Column("site", BigInteger, nullable=False),
     Column("location_key", BigInteger, nullable=False),
@@ -80,21 +88,17 @@ sitemap_files = Table(
     Column("warning", Text),
 )
 
-hosts = Table(
-    "negative_cache_hosts",
-    metadata,
-    Column("site", BigInteger, primary_key=True),
+hosts = _site_table(
+    "hosts",
     Column("host_key", BigInteger, primary_key=True),
     Column("file_id", BigInteger, primary_key=True),
     _zero("walk"),
     _flag("is_local"),  # its URLs guard their paths on every host
     Index("negative_cache_hosts_file", "file_id"),
-    sqlite_with_rowid=False,
 )
 
-targets = Table(
-    "negative_cache_targets",
-    metadata,
+targets = _table(
+    "targets",
     Column("id", _RowId, primary_key=True),
     Column("site", BigInteger, nullable=False),
     Column("path_key", BigInteger, nullable=False),
@@ -129,34 +133,28 @@ targets = Table(
     ),
 )
 
-listings = Table(
-    "negative_cache_listings",
-    metadata,
+listings = _table(
+    "listings",
     Column("target_id", BigInteger, primary_key=True),
     Column("file_id", BigInteger, primary_key=True),
     _zero("walk"),  # the last one that found the URL in the file
     _zero("added_in"),  # the first one
     Column("missed_at", BigInteger),  # since when its unlisting has been held back
     Index("negative_cache_listings_file", "file_id"),
-    sqlite_with_rowid=False,
+    with_rowid=False,
 )
 
 is_listed = exists().where(listings.c.target_id == targets.c.id).correlate(targets)
 
-counters = Table(
-    "negative_cache_counters",
-    metadata,
-    Column("site", BigInteger, primary_key=True),
+counters = _site_table(
+    "counters",
     Column("hour", BigInteger, primary_key=True),
     Column("name", Text, primary_key=True),
     _zero("value"),
-    sqlite_with_rowid=False,
 )
 
-dead_pages = Table(
-    "negative_cache_dead_pages",
-    metadata,
-    Column("site", BigInteger, primary_key=True),
+dead_pages = _site_table(
+    "dead_pages",
     Column("page_key", BigInteger, primary_key=True),
     Column("url", Text, nullable=False),  # without its query
     _zero("weight"),  # the lightest pages make room
@@ -167,12 +165,11 @@ dead_pages = Table(
     _zero("confirmed_at"),  # when the origin last said that it was dead
     _zero("unconfirmed"),  # the answers from storage since then
     _zero("maybe_wrong"),  # such answers after which it was found alive
+    with_rowid=True,  # Its rows are long.
 )
 
-page_days = Table(
-    "negative_cache_page_days",
-    metadata,
-    Column("site", BigInteger, primary_key=True),
+page_days = _site_table(
+    "page_days",
     Column("page_key", BigInteger, primary_key=True),  # -1 is all pages, with or without a row
     Column("day", BigInteger, primary_key=True),
     _zero("requests"),
@@ -182,27 +179,21 @@ page_days = Table(
     _zero("renders"),
     _zero("render_ms"),
     Index("negative_cache_page_days_day", "day"),
-    sqlite_with_rowid=False,
 )
 
-clocks = Table(
-    "negative_cache_clocks",
-    metadata,
-    Column("site", BigInteger, primary_key=True, autoincrement=False),
+clocks = _site_table(
+    "clocks",
     _zero("agreed"),  # a time that has passed on every worker's clock
     _zero("slowest"),  # the earliest that any of them has shown since
 )
 
-samples = Table(
-    "negative_cache_samples",
-    metadata,
-    Column("site", BigInteger, primary_key=True, autoincrement=False),
+samples = _site_table(
+    "samples",
     Column("last_key", BigInteger, nullable=False),  # pages with a higher key are not sampled
 )
 
-sampled_requests = Table(
-    "negative_cache_sampled_requests",
-    metadata,
+sampled_requests = _table(
+    "sampled_requests",
     Column("id", _RowId, primary_key=True),
     Column("site", BigInteger, nullable=False),
     Column("page_key", BigInteger, nullable=False),
@@ -217,56 +208,43 @@ sampled_requests = Table(
     Index("negative_cache_sampled_requests_page", "site", "page_key"),
 )
 
-unsent_drops = Table(
-    "negative_cache_unsent_drops",
-    metadata,
-    Column("site", BigInteger, primary_key=True),
+unsent_drops = _site_table(
+    "unsent_drops",
     Column("node", BigInteger, primary_key=True),
     Column("key", Text, primary_key=True),  # the epoch's stands for every entry
     Column("token", BigInteger, nullable=False),  # random, and new each time that the key is saved
-    sqlite_with_rowid=False,
 )
 
-serials = Table(
-    "negative_cache_serials",
-    metadata,
-    Column("site", BigInteger, primary_key=True),
+serials = _site_table(
+    "serials",
     Column("node", BigInteger, primary_key=True),
     _zero("serial"),  # the highest that its epoch has had
 )
 
-histories = Table(
-    "negative_cache_histories",
-    metadata,
-    Column("site", BigInteger, primary_key=True),
+histories = _site_table(
+    "histories",
     Column("page_key", BigInteger, primary_key=True),  # a hash of its record's key
     *map(_zero, ("dead_since", "dead_at", "found_at", "predicted")),
-    sqlite_with_rowid=False,
 )
 
 # What predictions rest on. `rules.predictions` has the meaning of the keys.
-marks = Table(
-    "negative_cache_marks",
-    metadata,
-    Column("site", BigInteger, primary_key=True),
+marks = _site_table(
+    "marks",
     Column("key", BigInteger, primary_key=True),
-    sqlite_with_rowid=False,
 )
 
-runs = Table(
-    "negative_cache_runs",
-    metadata,
-    Column("site", BigInteger, primary_key=True),
+runs = _site_table(
+    "runs",
     Column("key", BigInteger, primary_key=True),
     Column("origin_key", BigInteger, primary_key=True),
     _zero("length"),
     _flag("is_apps"),  # of `exists`, and not of a section
     Column("run", Text, nullable=False),  # JSON
+    with_rowid=True,  # Its rows are long.
 )
 
-items = Table(
-    "negative_cache_items",
-    metadata,
+items = _table(
+    "items",
     Column("id", _RowId, primary_key=True, autoincrement=False),  # a hash of the key
     Column("key", LargeBinary, nullable=False),
     Column("position", BigInteger),  # bytes written before it; null is never evicted

@@ -2,13 +2,14 @@
 
 import contextlib
 import threading
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import inspect, text
 
 from negative_cache_wsgi import StoreError
-from negative_cache_wsgi.database import access, migrations
+from negative_cache_wsgi.database import access, migrations, schema
 
 from ..support.child import Child
 from ..support.servers import wait_until
@@ -32,7 +33,11 @@ def start(make_site, database, old, tmp_path, monkeypatch):
 
 @pytest.fixture
 def add_steps(monkeypatch):
-    return lambda *steps: monkeypatch.setattr(migrations, "STEPS", [*migrations.STEPS, *steps])
+    def add(*steps):
+        later = dict(enumerate(steps, migrations.latest_version() + 1))
+        monkeypatch.setattr(migrations, "STEPS", migrations.STEPS | later)
+
+    return add
 
 
 def running(sql):
@@ -114,6 +119,13 @@ def test_an_upgraded_schema_equals_a_new_one(start, old, database, request, tmp_
     assert layout(old) == layout(engine_for(new, folder))
 
 
+def test_a_change_to_the_tables_comes_with_a_higher_version():
+    """Or the databases that are at this version would never get it."""
+    columns = [str(column) for table in schema.metadata.tables.values() for column in table.c]
+
+    assert (migrations.VERSION, zlib.crc32(" ".join(columns).encode())) == (5, 623876470)
+
+
 def test_only_the_missing_steps_run_and_in_order(start, old, add_steps):
     add_steps(running("CREATE TABLE trail (step TEXT)"))
     start().targets.due()
@@ -147,7 +159,7 @@ def test_a_step_that_fails_leaves_the_database_as_it_was(start, old, add_steps):
 
 def upgrade_on_cue(pipe, folder, database):
     ran = []
-    migrations.STEPS.append(ran.append)
+    migrations.STEPS[migrations.latest_version() + 1] = ran.append
     site = Site(folder, sync=False, **database)
     pipe.send("ready")
     pipe.recv()
