@@ -15,7 +15,11 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
+# nginx.conf knows the browser by the last word, and always gives it the app.
+USER_AGENT = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 HeadlessChrome Prerender"
 DECLARED_STATUS = 'document.querySelector("meta[name=prerender-status-code]")?.content'
+
+Rendered = tuple[str, int, dict[str, str]]  # HTML, status and headers
 
 
 class Renderer:
@@ -31,15 +35,12 @@ class Renderer:
         self._thread = threading.Thread(target=self._serve, name="chromium", daemon=True)
         self._starting = threading.Lock()
 
-    def is_on_site(self, url: str) -> bool:
-        return url.startswith(self._site + "/")
-
-    def render(self, url: str) -> tuple[str, int]:
-        """The page's HTML and status, once its scripts have run."""
+    def render(self, url: str) -> Rendered:
+        """The page, once its scripts have run."""
         with self._starting:
             if self._thread.ident is None:
                 self._thread.start()
-        result: Future[tuple[str, int]] = Future()
+        result: Future[Rendered] = Future()
         self._orders.put((url, result))
         try:
             return result.result(2 * TIMEOUT_S)
@@ -66,14 +67,22 @@ class Renderer:
                 except Exception as error:
                     result.set_exception(error)
 
-    def _visit(self, browser: Browser, url: str) -> tuple[str, int]:
+    def _visit(self, browser: Browser, url: str) -> Rendered:
         # A context of its own, so that no cookie or cached response reaches the next render.
-        with browser.new_context() as context:
+        with browser.new_context(user_agent=USER_AGENT) as context:
             context.set_default_timeout(TIMEOUT_S * 1000)
-            context.route(lambda asked: not self.is_on_site(asked), lambda route: route.abort())
+            context.route(lambda asked: not self._may_load(asked), lambda route: route.abort())
+            # The browser would follow a redirect, and give the crawler another page's status.
+            shell = context.request.get(url, max_redirects=0)
+            if shell.status != 200:
+                moved = {name: to for name, to in shell.headers.items() if name == "location"}
+                return shell.text(), shell.status, moved
             page = context.new_page()
-            response = page.goto(url)
-            if response.status != 200:
-                return page.content(), response.status
+            page.route(lambda _: True, lambda route: route.fulfill(response=shell), times=1)
+            page.goto(url)
             page.wait_for_function("window.prerenderReady")
-            return page.content(), int(page.evaluate(DECLARED_STATUS) or 200)
+            return page.content(), int(page.evaluate(DECLARED_STATUS) or 200), {}
+
+    def _may_load(self, url: str) -> bool:
+        """Add any other host that your app needs, such as that of its API."""
+        return url.startswith(self._site + "/")

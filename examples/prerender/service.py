@@ -1,42 +1,51 @@
-"""A prerender service for the shop, behind the cache: GET /render?url=..."""
+"""The renderer behind the cache. nginx sends it crawlers' requests for pages, and PURGE."""
 
+import os
 import shutil
+from urllib.parse import quote, urlsplit
 
-from flask import Flask, abort, request
+import requests
+from flask import Flask, request
 from renderer import Renderer
 
 from negative_cache_wsgi.flask import init_app
 
+SITE = os.environ.get("SITE", "http://127.0.0.1:8000")
+
+
+def exists(url: str) -> bool | None:
+    """Asks the API what the page's script would ask it. None means that it could not say."""
+    response = requests.get(f"{SITE}/api{urlsplit(url).path}", timeout=2)
+    return {200: True, 404: False, 410: False}.get(response.status_code)
+
 
 def create_app() -> Flask:
-    app = Flask(__name__)
-    app.config.update(SHOP="http://127.0.0.1:8001", CHROMIUM="chromium")
+    app = Flask(__name__, static_folder=None)
     app.config["NEGATIVE_CACHE"] = {
         "enabled": True,
         "dry_run": False,
-        "page_url": "query:url",
-        "routes": [{"prefix": "/products/", "negative_cache": True}],
+        "routes": [{"prefix": "/products/", "negative_cache": True, "answer_unseen": True}],
+        "sitemaps": [f"{SITE}/sitemap.xml"],
+        "exists": exists,
+        "purge_token": os.environ.get("PURGE_TOKEN"),
         "reopen": {"dry_run": False},
     }
-    # PRERENDER_SHOP, PRERENDER_CHROMIUM, PRERENDER_NEGATIVE_CACHE__fresh_ms, ...
+    # Any setting can be a variable too, such as PRERENDER_NEGATIVE_CACHE__redis.
     app.config.from_prefixed_env("PRERENDER")
-    shop = app.config["SHOP"].rstrip("/")
-    app.config["NEGATIVE_CACHE"].setdefault("sitemaps", [f"{shop}/sitemap.xml"])
 
-    chromium = shutil.which(app.config["CHROMIUM"])
+    chromium = shutil.which(name := app.config.get("CHROMIUM", "chromium"))
     if chromium is None:
         raise RuntimeError(
-            f"{app.config['CHROMIUM']} was not found. "
-            "Install Chromium, or set PRERENDER_CHROMIUM to its path."
+            f"{name} was not found. Install Chromium, or set PRERENDER_CHROMIUM to its path."
         )
-    renderer = app.extensions["renderer"] = Renderer(chromium, shop)
+    renderer = app.extensions["renderer"] = Renderer(chromium, SITE)
 
-    @app.get("/render")
-    def render():
-        url = request.args["url"]
-        if not renderer.is_on_site(url):
-            abort(403, f"Only pages of {shop} are rendered.")
-        return renderer.render(url)
+    @app.get("/")
+    @app.get("/<path:_>")
+    def render(_=""):
+        # Only the path and query are the client's, so no other site can be rendered.
+        query = quote(request.query_string, safe="%&=+,/:;?@")
+        return renderer.render(SITE + quote(request.path) + (query and f"?{query}"))
 
     init_app(app)
     return app

@@ -1,6 +1,15 @@
-"""A JavaScript shop. Every product URL is a 200 with an empty shell, which a script fills in."""
+"""A JavaScript shop. Every product URL is a 200 with an empty shell, which a script fills in.
 
-from flask import Flask, abort, render_template_string, url_for
+It stands in for your app. It keeps its products in memory, and lets anybody change them.
+"""
+
+import os
+from urllib.parse import quote
+
+import requests
+from flask import Flask, abort, redirect, render_template_string
+
+SITE = os.environ.get("SITE", "http://127.0.0.1:8000")
 
 SHELL = """<!doctype html>
 <html lang="en">
@@ -30,9 +39,23 @@ SITEMAP = """<urlset xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">
 """
 
 
+def url_of(slug: str) -> str:
+    return f"{SITE}/products/{quote(slug)}"
+
+
+def purge(url: str) -> None:
+    """Tells the cache that the page is there. Call it once the API has the product."""
+    headers = {"Authorization": f"Bearer {os.environ['PURGE_TOKEN']}"}
+    requests.request("PURGE", url, headers=headers, timeout=5).raise_for_status()
+
+
 def create_app() -> Flask:
     app = Flask(__name__)
     on_sale = {"felt-hat", "wool-scarf"}
+
+    @app.get("/")
+    def home():
+        return redirect(url_of("felt-hat"))
 
     @app.get("/products/<slug>")
     def page(slug):
@@ -47,6 +70,7 @@ def create_app() -> Flask:
     @app.put("/api/products/<slug>")
     def put_on_sale(slug):
         on_sale.add(slug)
+        purge(url_of(slug))
         return "", 204
 
     @app.delete("/api/products/<slug>")
@@ -56,7 +80,7 @@ def create_app() -> Flask:
 
     @app.get("/sitemap.xml")
     def sitemap():
-        urls = [url_for("page", slug=slug, _external=True) for slug in sorted(on_sale)]
+        urls = [url_of(slug) for slug in sorted(on_sale)]
         return render_template_string(SITEMAP, urls=urls), {"Content-Type": "application/xml"}
 
     return app
