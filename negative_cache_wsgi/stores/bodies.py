@@ -17,7 +17,7 @@ _CHECKSUM_BYTES = 8
 
 
 class Bodies:
-    """A body lives on its record's node. Workers hold the latest: a digest cannot go stale."""
+    """A body lives on its record's node. Workers hold some: a digest cannot go stale."""
 
     def __init__(self, prefix: bytes, keep_s: int) -> None:
         self._prefix, self._keep_s = prefix + b":1:", keep_s
@@ -26,6 +26,8 @@ class Bodies:
             HELD_BYTES, lambda body: len(body) + _OVERHEAD_BYTES
         )
         self._holding = threading.Lock()
+        # A body is held from its second read, or those of single URLs would push shared ones out.
+        self._just_read: dict[int, bytes] = {}  # by the digest's first byte
 
     def fetch(self, node: Node, digest: bytes, gzipped: bool) -> bytes | None:
         try:
@@ -34,9 +36,10 @@ class Bodies:
             body = self._read(node, digest)
         if body is not None:
             body = body if gzipped else gzip.decompress(body)
-            if len(body) < HELD_BYTES // 4:
+            if self._just_read.get(digest[0]) == digest and len(body) < HELD_BYTES // 4:
                 with self._holding:
                     self.held[digest, gzipped] = body
+            self._just_read[digest[0]] = digest
         return body
 
     def put(self, node: Node, body: bytes) -> bytes | None:

@@ -59,6 +59,15 @@ def test_a_hit_fetches_only_a_body_that_the_worker_does_not_hold(make_site, node
     relay.close()
 
 
+def test_bodies_that_are_read_once_leave_room_for_a_shared_one(site):
+    for path in PATHS:
+        store(site, path, PAGE if path in PATHS[:2] else path.encode())
+
+    assert all(answered(site, path) for path in PATHS)
+
+    assert list(site.cache.runtime.bodies.held.values()) == [PAGE]
+
+
 def test_a_shared_page_is_stored_once(site, node):
     for path in PATHS:
         store(site, path, PAGE)
