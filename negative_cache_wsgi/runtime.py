@@ -113,8 +113,6 @@ class Runtime:
         self.asker = Asker(settings, ask_origin)
         self.probes = Probes(settings, self.asker, self.nodes, metrics, now)
         self.store_threads = StoreThreads(_STORE_THREADS, database.request_timeout_s)
-        for node in self.nodes.all:
-            node.run = self.store_threads.gated(node.run)
         self.engine = self._engine()
         self.rechecks = self.engine.rechecks
         self._reconnected_at = time.monotonic()

@@ -14,6 +14,13 @@ PAUSE_S = 5.0
 _GRACE_S = 0.05
 
 
+class _ThisThread(threading.local):
+    is_cut_off = False  # Its requests have no time left to wait for any server.
+
+
+this_thread = _ThisThread()
+
+
 class Closeable(Protocol):
     def close(self) -> None: ...
 
@@ -119,6 +126,8 @@ class Pool(Generic[Connection]):
         even_if_down: bool = False,
     ) -> Result:
         """Raises StoreError if the server fails, or failed a moment ago. May run it twice."""
+        if this_thread.is_cut_off:
+            raise StoreError("No thread was free for the store within store_timeout_ms.")
         if self.down and not even_if_down:
             if monotonic() < self._retry_at:
                 raise StoreError(f"{self.name} is not answering: {self._cause}")

@@ -4,13 +4,10 @@ import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import ParamSpec
 
-from ..errors import StoreError
 from .background import FaultLog, Result, fulfil, spawn
 from .frameworks import release_thread_resources
-
-Arguments = ParamSpec("Arguments")
+from .pool import this_thread
 
 
 class Threads:
@@ -65,25 +62,13 @@ class StoreThreads:
         self.timeout_s = timeout_s
         self._with, self._without = (Threads("store", limit, calls_app=False) for _ in range(2))
         self.run = self._with.run
-        self._cut_off: set[int] = set()
 
     def run_without_store(self, job: Callable[[], object]) -> None:
-        def cut_off() -> None:
-            self._cut_off.add(threading.get_ident())
-            try:
-                job()
-            finally:
-                self._cut_off.remove(threading.get_ident())
+        def run() -> None:
+            this_thread.is_cut_off = True  # It runs no other kind of job.
+            job()
 
-        self._without.run(cut_off)
-
-    def gated(self, use_store: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        def use(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-            if self._cut_off and threading.get_ident() in self._cut_off:
-                raise StoreError("No thread was free for the store within store_timeout_ms.")
-            return use_store(*arguments, **options)
-
-        return use
+        self._without.run(run)
 
     def close(self) -> None:
         self._with.close()
