@@ -46,7 +46,7 @@ def recommend(
             "Leave out --fresh to try others."
         )
         return None, Conclusion("not-ready", "No window is recommended.", reason, _RULE)
-    passing = list(filter(passes, allowed))
+    passing = [policy for policy in allowed if passes(policy) and not policy.estimated]
     if not passing:
         reason = f"Pages come back too often for these windows. {bar.TO_LOWER_THE_RISK}"
         return None, Conclusion("too-risky", "No window is recommended.", reason, _RULE)

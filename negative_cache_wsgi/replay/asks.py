@@ -10,6 +10,8 @@ from ..metrics.catalog import GAP_BOUNDS_MS
 from ..request.crawlers import Crawler
 from ..rules.history import is_found
 
+PAGES_SHOWN = 10
+
 
 class Ask(Struct, array_like=True, gc=False):
     at: int
@@ -28,8 +30,10 @@ class Habits:
         # By crawler and bucket: the time from a dead answer to its next ask for that page.
         self.gaps: dict[str, Counter[int]] = defaultdict(Counter)
         self.repeats = 0  # dead requests after a page's first, which are all that a window saves
+        self.dead_urls = self.returned_urls = 0
+        self.most_returned: Counter[str] = Counter()
 
-    def watch(self, asks: Iterable[Ask]) -> tuple[int, int]:
+    def watch(self, asks: Iterable[Ask], url: str = "") -> tuple[int, int]:
         """Takes all of one page's requests. Gives how many were dead, and its returns."""
         told_dead_at: dict[str, int] = {}
         dead = returns = is_dead = 0
@@ -45,4 +49,9 @@ class Habits:
                 dead, is_dead = dead + 1, True
             elif is_dead and is_found(status):
                 returns, is_dead = returns + 1, False
+        self.dead_urls += 1
+        if returns:
+            self.returned_urls += 1
+            self.most_returned[url] = returns
+            self.most_returned = Counter(dict(self.most_returned.most_common(PAGES_SHOWN)))
         return dead, returns

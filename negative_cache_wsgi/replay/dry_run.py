@@ -108,11 +108,8 @@ def with_predictions(
             f"In this period 'answer_unseen' would have saved {count(saved, 'request')} and given "
             f"{count(wrong, 'wrong answer')}. The table of windows shows them without it."
         )
-        if (
-            conclusion.state == "ready"
-            and saved >= bar.MIN_SAVED
-            and bar.is_too_risky(saved, wrong)
-        ):
+        fails = saved >= bar.MIN_SAVED and bar.is_too_risky(saved, wrong)
+        if fails and conclusion.state == "ready":
             said += " Take it off the routes that get new pages which no sitemap lists."
             conclusion = replace(conclusion, state="too-risky", headline="Do not arm yet.")
     elif first_asks >= max(RUN_LENGTH + bar.MIN_SAVED, _MANY_FIRST_ASKS * estimate.dead_requests):

@@ -2,24 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain, islice
 
 from ..report.document import Curve
 from ..report.units import count, duration
 from ..rules.predictions import RUN_LENGTH
 from ..settings import Settings
 from .advice import is_cut_short, recommend
-from .asks import Habits
+from .asks import PAGES_SHOWN, Habits
 from .candidates import LONGEST_CAP_MS, Choices, longest_cap
 from .corrections import correct
 from .logs import Logs
 from .result import CrawlerHabits, Result
 from .site import sitemap_listing
 from .spool import temporary_spool
-from .sweep import MOST_SAMPLED_OF_A_PAGE, Sweep
+from .sweep import Sweep
 from .traffic import Traffic, as_logged
-
-_PAGES_SHOWN = 10
 
 
 def replay_logs(
@@ -32,29 +29,16 @@ def replay_logs(
 ) -> Result:
     """Raises ReplayError if a log or a sitemap cannot be read."""
     logs, traffic = Logs(paths, log_formats), Traffic(site, pages_only)
-    habits, most_returned = Habits(site.statuses), Counter[str]()
-    notes: list[str] = []
-    dead_urls = returned_urls = guarded_requests = 0
+    habits, notes = Habits(site.statuses), list[str]()
     with sitemap_listing(site, progress, notes.append) as listing, temporary_spool() as spool:
         spool.add(traffic.rows(logs.read(progress)))
         notes = [*logs.notes(), *notes, *correct(spool, site.statuses)]
         span_ms, sweep = traffic.last_ms - traffic.first_ms, Sweep(site, spool, listing, progress)
         for url, asks in spool.by_page():
-            dead_urls += 1
-            progress(f"Read {logs.lines:,} lines, with {dead_urls:,} dead pages")
-            is_guarded = sweep.is_guarded(url)
-            first = list(islice(asks, MOST_SAMPLED_OF_A_PAGE))
-            dead_requests, returns = habits.watch(chain(first, asks))
-            if is_guarded:
-                guarded_requests += dead_requests
-            else:
-                sweep.offer(url, first, dead_requests, bool(returns))
-            if returns:
-                returned_urls += 1
-                most_returned[url] = returns
-                most_returned = Counter(dict(most_returned.most_common(_PAGES_SHOWN)))
-        policies = sweep.policies(choices, span_ms, dead_urls)
-        recommended, conclusion = recommend(site, [x for x in policies if not x.estimated], span_ms)
+            progress(f"Read {logs.lines:,} lines, with {habits.dead_urls:,} dead pages")
+            sweep.survey(url, asks, habits)
+        policies = sweep.policies(choices, span_ms, habits.dead_urls)
+        recommended, conclusion = recommend(site, policies, span_ms)
         dead = spool.dead_requests("page", "passed")
         result = Result(
             lines=logs.lines,
@@ -63,8 +47,8 @@ def replay_logs(
             first_ms=traffic.first_ms,
             last_ms=traffic.last_ms,
             dead_requests=sum(dead.values()),
-            dead_urls=dead_urls,
-            returned_urls=returned_urls,
+            dead_urls=habits.dead_urls,
+            returned_urls=habits.returned_urls,
             repeats=habits.repeats,
             file_requests=sum(spool.dead_requests("file").values()),
             policies=policies,
@@ -72,18 +56,18 @@ def replay_logs(
             recommended=recommended,
             conclusion=conclusion,
             crawlers=[CrawlerHabits(it, dead[it], Curve.of(habits.gaps[it])) for it in dead],
-            most_asked=_as_logged(spool.dead_requests("page", by="url", most=_PAGES_SHOWN)),
-            most_returned=_as_logged(most_returned),
-            most_asked_files=_as_logged(spool.dead_requests("file", by="url", most=_PAGES_SHOWN)),
+            most_asked=_as_logged(spool.dead_requests("page", by="url", most=PAGES_SHOWN)),
+            most_returned=_as_logged(habits.most_returned),
+            most_asked_files=_as_logged(spool.dead_requests("file", by="url", most=PAGES_SHOWN)),
             notes=notes,
         )
         passed = sum(spool.dead_requests("passed").values())
-    result.notes += _caveats(site, choices, result, sweep.had_outage, passed, guarded_requests)
+    result.notes += _caveats(site, choices, result, sweep, passed)
     return result
 
 
 def _caveats(
-    site: Settings, choices: Choices, result: Result, had_outage: bool, passed: int, guarded: int
+    site: Settings, choices: Choices, result: Result, sweep: Sweep, passed: int
 ) -> Iterator[str]:
     for first in choices.fresh:
         if not choices.life and first > site.life_ms:
@@ -97,7 +81,7 @@ def _caveats(
         )
     if site.sitemaps:
         yield (
-            f"The sitemap guard covers {count(guarded, 'dead request')}. It "
+            f"The sitemap guard covers {count(sweep.guarded_requests, 'dead request')}. It "
             "uses today's sitemaps, so it hides the wrong answers for pages listed since."
         )
     if any(policy.answer_unseen for policy in result.policies):
@@ -105,7 +89,7 @@ def _caveats(
             "answer_unseen is judged by each section's record, which takes a week and "
             f"{RUN_LENGTH} new dead URLs in a row. A log cannot show what 'exists' would add."
         )
-    if had_outage:
+    if sweep.had_outage:
         yield (
             "Pages that were listed or just alive turned dead in bulk, so the breaker would "
             "have opened. Nothing is saved while it is open."

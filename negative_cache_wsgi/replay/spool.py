@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import groupby
 from operator import itemgetter
-from typing import Literal, NamedTuple
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import msgspec
 from xxhash import xxh3_64_intdigest
@@ -26,6 +26,7 @@ _SCHEMA = """
 """
 _DEAD_PAGES = "SELECT url FROM requests WHERE role = 'page' AND dead_for NOT NULL"
 
+_Value = TypeVar("_Value")
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Ask).decode
 
@@ -82,6 +83,25 @@ class Spool:
             WHERE dead_for NOT NULL AND role IN ({", ".join("?" * len(roles))})
             GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ?"""
         return dict(self.sql.execute(query, [*roles, most]))
+
+
+class Shelf(Generic[_Value]):
+    """Values on disk, of which one at a time is out to be changed."""
+
+    def __init__(self, spool: Spool, table: str, blank: _Value, kind: type[_Value]) -> None:
+        self._execute, self._table = spool.sql.execute, table
+        self._execute(f"CREATE TABLE IF NOT EXISTS {table} (key INTEGER PRIMARY KEY, value)")
+        self._execute(f"DELETE FROM {table}")
+        self._key, self._out, self._decode = 0, blank, msgspec.msgpack.Decoder(kind).decode
+        self._blank = self._stored = _encode(blank)
+
+    def take(self, key: int) -> _Value:
+        if (changed := _encode(self._out)) != self._stored:
+            self._execute(f"REPLACE INTO {self._table} VALUES (?, ?)", [self._key, changed])
+        row = self._execute(f"SELECT value FROM {self._table} WHERE key = ?", [key]).fetchone()
+        self._stored = row[0] if row else self._blank
+        self._key, self._out = key, self._decode(self._stored)
+        return self._out
 
 
 @contextmanager

@@ -6,11 +6,10 @@ played in full. No window is recommended on an estimate.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import heappop, heappush
+from itertools import chain, islice
 from math import sqrt
-from sqlite3 import Connection
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-from msgspec import msgpack
 from msgspec.structs import replace
 
 from ..report.units import count
@@ -19,12 +18,12 @@ from ..request.urls import in_order, wide_form
 from ..rules.predictions import BARREN_AFTER_MS, RUN_LENGTH
 from ..settings import Settings
 from .advice import recommend
-from .asks import Ask
+from .asks import Ask, Habits
 from .candidates import Choices, predicting, windows_to_try
 from .result import Policy
 from .simulation import Simulation, Slot
 from .site import Listing
-from .spool import Spool, number_of
+from .spool import Shelf, Spool, number_of
 
 MOST_PLAYED_IN_FULL = 25_000  # requests, through every window of the sweep
 MOST_SAMPLED, MOST_SAMPLED_OF_A_PAGE = 20_000, 1_000
@@ -32,7 +31,6 @@ MOST_SAMPLED, MOST_SAMPLED_OF_A_PAGE = 20_000, 1_000
 _RISK_MARGINS = (1.1, 2.5)
 _BAR_LENGTH = 30
 
-_encode = msgpack.Encoder().encode
 _Item = TypeVar("_Item")
 Progress = Callable[[str], None]
 
@@ -67,14 +65,16 @@ class Sweep:
         self._page_at = Pages(predicting(site, site)).of_url
         # Wrong answers come from the pages that return, which may be few. They are drawn apart.
         self._draws = _Draw(site.statuses), _Draw(site.statuses)
-        self.had_outage = False
+        self.had_outage, self.guarded_requests = False, 0
 
-    def is_guarded(self, url: str) -> bool:
-        return bool(self._site.sitemaps) and self._listing.guard(self._page_at(url)) != "clear"
-
-    def offer(self, url: str, first: list[Ask], dead_requests: int, returned: bool) -> None:
-        """A dead page for the sample, with its first requests."""
-        self._draws[returned].offer(url, first, dead_requests)
+    def survey(self, url: str, asks: Iterator[Ask], habits: Habits) -> None:
+        """Call for every dead page, before `policies`."""
+        first = list(islice(asks, MOST_SAMPLED_OF_A_PAGE))
+        dead_requests, returns = habits.watch(chain(first, asks), url)
+        if self._site.sitemaps and self._listing.guard(self._page_at(url)) != "clear":
+            self.guarded_requests += dead_requests
+        else:
+            self._draws[returns > 0].offer(url, first, dead_requests)
 
     def policies(self, choices: Choices, span_ms: int, dead_urls: int) -> list[Policy]:
         site, own = self._site, Policy.of(self._site)
@@ -96,6 +96,7 @@ class Sweep:
 
         current = [by_window[own.window]] if own.window in by_window else []
         finalists = [*current, *map(best, _RISK_MARGINS)] * is_long
+        # Predictions need every page of a section, so they are tried only on these.
         with_unseen = current * own.answer_unseen
         with_unseen += [best(_RISK_MARGINS[0] if is_long else 1)] * can_predict
         finalists += [predicting(each, site) for each in with_unseen]
@@ -106,13 +107,12 @@ class Sweep:
     def _play(self, windows: Sequence[Settings]) -> list[Policy]:
         """Every request, in order of time."""
         caches, spool = [Simulation(window) for window in windows], self._spool
-        slots = _Shelf(spool.sql, "slots", [Slot() for _ in caches], list[Slot])
-        marks = _Shelf(spool.sql, "marks", [set[int]() for _ in caches], list[set[int]])
+        slots = Shelf(spool, "slots", [Slot() for _ in caches], list[Slot])
+        marks = Shelf(spool, "marks", [set[int]() for _ in caches], list[set[int]])
         predicts, its_marks = caches[-1].policy.answer_unseen, marks.take(0)
         for page in map(self._page_at, self._listing.urls() if predicts else ()):
-            for cache, own in zip(
-                caches, marks.take(number_of(wide_form(page.resource))), strict=True
-            ):
+            its_marks = marks.take(number_of(wide_form(page.resource)))
+            for cache, own in zip(caches, its_marks, strict=True):
                 cache.list_page(own, page)
         doing = f"Playing {count(len(windows), 'window')}"
         for url, ask, key in _with_bar(spool.by_time(), len(spool), doing, self._progress):
@@ -125,28 +125,6 @@ class Sweep:
                 cache.play(slot, own, page, ask, guard)
         self.had_outage |= any(each.epoch.bans.outages for each in caches)
         return [each.policy for each in caches]
-
-
-class _Shelf(Generic[_Item]):
-    """Values on disk, of which one at a time is out to be changed."""
-
-    def __init__(self, sql: Connection, name: str, blank: _Item, kind: type[_Item]) -> None:
-        sql.execute(f"CREATE TABLE IF NOT EXISTS {name} (key INTEGER PRIMARY KEY, value)")
-        sql.execute(f"DELETE FROM {name}")
-        self._get, self._put = (
-            f"SELECT value FROM {name} WHERE key = ?",
-            f"REPLACE INTO {name} VALUES (?, ?)",
-        )
-        self._execute, self._decode = sql.execute, msgpack.Decoder(kind).decode
-        self._blank = self._stored = _encode(blank)
-        self._key, self._out = 0, blank
-
-    def take(self, key: int) -> _Item:
-        if (changed := _encode(self._out)) != self._stored:
-            self._execute(self._put, [self._key, changed])
-        (self._stored,) = self._execute(self._get, [key]).fetchone() or [self._blank]
-        self._key, self._out = key, self._decode(self._stored)
-        return self._out
 
 
 class _Draw:

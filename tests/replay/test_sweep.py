@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from negative_cache_wsgi.replay import run, sweep
+from negative_cache_wsgi.replay import sweep
 from negative_cache_wsgi.replay.candidates import Choices
 from negative_cache_wsgi.replay.logs import files
 from negative_cache_wsgi.replay.run import replay_logs
@@ -61,7 +61,7 @@ def test_estimates_are_marked_and_there_is_a_bar(month, sampling):
 
 
 def test_a_risk_that_the_sample_misses_is_not_recommended(tmp_path, sampling, monkeypatch):
-    monkeypatch.setattr(run, "MOST_SAMPLED_OF_A_PAGE", 50)
+    monkeypatch.setattr(sweep, "MOST_SAMPLED_OF_A_PAGE", 50)
     lines = [
         logged(90 * ask, f"/{page}", 404 if ask < 55 + page else 200)
         for ask in range(70)
