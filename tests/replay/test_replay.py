@@ -3,7 +3,6 @@ import json
 import os
 import subprocess
 import sys
-import tracemalloc
 
 import pytest
 
@@ -376,19 +375,6 @@ def test_nothing_is_recommended_without_good_evidence(replay, lines, state):
     result = replay(lines)
 
     assert (result["recommended"], result["verdict"]["state"]) == (None, state)
-
-
-def test_memory_does_not_grow_with_the_lines_of_one_page(log):
-    def peak(lines):
-        path = log([logged(0)] * lines)
-        tracemalloc.start()
-        try:
-            assert balances(json_of("replay", path, "--fresh", "1h")) == [(lines - 1, 0)]
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-
-    assert peak(13_000) + 500_000 > peak(30_000)
 
 
 def test_replay_starts_without_the_heavy_libraries(log):

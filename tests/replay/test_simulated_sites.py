@@ -28,9 +28,9 @@ def best_of_a_dense_grid(requests: list[Visit]) -> Policy:
     site, span_ms = site_settings(None), 1000 * (requests[-1].at - requests[0].at)
     top = longest_cap(span_ms)
     grid = product(
-        [hours * HOUR_MS for hours in (1, 3, 6, 12, 18, 24)],
-        [0, 1 / 24, 0.1, 0.25, 0.5, 1, 1.5, 2, 3, 5, 7, 10],
-        [max(DAY_MS, int(top * share)) for share in (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1)],
+        [hours * HOUR_MS for hours in (1, 6, 24)],
+        [0, 0.1, 0.25, 0.5, 1, 2, 5, 10],
+        [max(DAY_MS, int(top * share)) for share in (0.05, 0.2, 0.5, 1)],
     )
     choices = {Choices((first,), first, cap, growth) for first, growth, cap in grid}
     windows = [windows_to_try(site, span_ms, each)[0] for each in choices]

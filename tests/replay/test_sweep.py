@@ -128,11 +128,15 @@ def test_a_listed_page_that_the_log_lacks_is_alive_for_its_section(tmp_path):
     assert (wrong(), wrong("--sitemap", sitemap)) == (1, 0)
 
 
-def test_memory_does_not_grow_with_the_pages(tmp_path, monkeypatch):
+@pytest.mark.parametrize("target", ["/junk/{}", "/hat"], ids=["many pages", "one page"])
+def test_memory_does_not_grow_with_the_lines(tmp_path, monkeypatch, target):
     monkeypatch.setattr(files, "_BLOCK", 4096)
+    monkeypatch.setattr(sweep, "MOST_SAMPLED_OF_A_PAGE", 50)
 
-    def peak(pages):
-        log = write_log(tmp_path / "access.log", junk(pages))
+    def peak(lines):
+        log = write_log(
+            tmp_path / "access.log", [logged(0, target.format(n)) for n in range(lines)]
+        )
         tracemalloc.start()
         try:
             json_of("replay", log, "--answer-unseen")
@@ -141,4 +145,4 @@ def test_memory_does_not_grow_with_the_pages(tmp_path, monkeypatch):
             tracemalloc.stop()
 
     peak(1)
-    assert peak(1500) < peak(400) + 200_000
+    assert peak(1200) < peak(200) + 100_000
