@@ -6,6 +6,7 @@ import platform
 
 from .audits import audits
 from .commands import commands
+from .floods import floods, predicted_flood, stalls
 from .in_process import after_a_walk, hits, other_requests, passing
 from .long_windows import long_windows
 from .over_http import over_asgi, over_http, space
@@ -36,11 +37,14 @@ PARTS = {
     "year": year,
     "churn": churn,
     "overall": overall,
+    "floods": floods,
+    "unseen-flood": predicted_flood,
+    "stalls": stalls,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of: {', '.join(PARTS)}")
-parser.add_argument("--urls", type=int, default=1_000_000, help="listed URLs (default 1,000,000)")
+parser.add_argument("--urls", type=int, default=1_000_000, help="listed, or in a flood (1,000,000)")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"unknown part {unknown.pop()!r}; the parts are {', '.join(PARTS)}")

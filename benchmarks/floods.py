@@ -1,9 +1,7 @@
 """Floods, hung stores and a large walk, on generated traffic. Exits with 1 if a bound is passed."""
 
-import argparse
 import random
 import statistics
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,18 +10,26 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
+from sqlalchemy import func, select
+
 from negative_cache_wsgi import NegativeCache
+from negative_cache_wsgi.database.schema import histories
 from negative_cache_wsgi.rules import breaker
+from negative_cache_wsgi.rules.predictions import RUN_LENGTH
+from negative_cache_wsgi.stores.histories import MAX_HISTORIES
 from tests.support.faults import locked, paused, sqlite_files
 from tests.support.servers import Memcached, PostgreSQL
+from tests.support.site import Clock
 
 from .processes import resident_mb
 from .timing import heading, row, timed
-from .workload import environ, new_paths, page, serve, slug, write_sitemaps
+from .unseen import UNSEEN
+from .workload import HOST, environ, new_paths, page, serve, slug, write_sitemaps
 
 MB = 1 << 20
 # From the first tenth of a flood to its end. A worker holds up to 32 MB of bodies.
 GROWTH_LIMIT_MB = 40
+OLD_PAGES = 1_000
 HUNG_REQUESTS, HUNG_LIMIT_S = 200, 1.0
 
 
@@ -33,7 +39,7 @@ def dead_shop(environ, start_response):
     return [page(2_000) + (path.encode() if "-own-" in path else b"")]
 
 
-def armed_cache(folder, **settings):
+def armed_cache(folder, clock=None, **settings):
     """Bounds and timeouts are the defaults."""
     armed = {
         "enabled": True,
@@ -42,7 +48,7 @@ def armed_cache(folder, **settings):
         "sitemaps": [],
         "database": Path(tempfile.mkdtemp(dir=folder), "cache.sqlite3"),
     }
-    return NegativeCache(dead_shop, {**armed, **settings})
+    return NegativeCache(dead_shop, {**armed, **settings}, clock=clock)
 
 
 def is_hit(app, request):
@@ -71,21 +77,50 @@ def crawler_or_browser(number):
 def flood(name, request, folder, count):
     heading(f"{count:,} {name}")
     with closing(armed_cache(folder)) as cache:
-        file, bound = Path(cache.settings.database), cache.settings.max_store_bytes
-        memory, main, on_disk = [], 0, 0
-        for start in range(0, count, step := count // 100):
-            serve(cache, map(request, range(start, start + step)))
-            memory.append(resident_mb())
-            main = max(main, file.stat().st_size)
-            on_disk = max(on_disk, sum(each.stat().st_size for each in sqlite_files(file)))
-        last_crawled = request((start + step - 2) | 1)
-        yield within(
-            is_hit(cache, last_crawled), "the last crawler's request is then a hit", "", ""
-        )
+        yield from bounds_in_a_flood(cache, request, count)
+        last_crawled = request((count // 100 * 100 - 2) | 1)
+        yield within(is_hit(cache, last_crawled), "the last crawler's request is a hit", "", "")
+
+
+def bounds_in_a_flood(cache, request, count):
+    file, bound = Path(cache.settings.database), cache.settings.max_store_bytes
+    memory, main, on_disk, hits, step = [], 0, 0, 0, count // 100
+    for start in range(0, 100 * step, step):
+        hits += sum(is_hit(cache, request(number)) for number in range(start, start + step))
+        memory.append(resident_mb())
+        main = max(main, file.stat().st_size)
+        on_disk = max(on_disk, sum(each.stat().st_size for each in sqlite_files(file)))
+    row("answered without a render", f"{hits / (100 * step):.1%}")
     work, figure = "memory, from a tenth to the end", f"{memory[9]:.0f} to {memory[-1]:.0f} MB"
     yield within(memory[-1] - memory[9] < GROWTH_LIMIT_MB, work, figure, "")
     note = f"of {bound / MB:.0f} MB; {on_disk / MB:.1f} MB with its log"
     yield within(main <= bound, "the SQLite file at its largest", f"{main / MB:.1f} MB", note)
+
+
+def flood_of_a_barren_section(folder, count):
+    """Pages that have been dead for 30 days must have their window of 30 days afterwards."""
+    heading(f"{count:,} dead URLs with answer_unseen")
+    clock, old = Clock(), new_paths(OLD_PAGES, "/products/old-")
+    routes = [{"prefix": "/products/", "negative_cache": True}, *UNSEEN["routes"]]
+    with closing(armed_cache(folder, clock, **UNSEEN | {"routes": routes})) as cache:
+        for days in (30, 1):
+            serve(cache, map(environ, [*old, *new_paths(RUN_LENGTH - 1, "/old-")]))
+            clock.advance(days=days)
+        cache.runtime.books.save()
+        yield from bounds_in_a_flood(cache, dead_url, count)
+        cache.runtime.save()
+        with cache.runtime.database.read() as connection:
+            rows = connection.scalar(select(func.count()).select_from(histories))
+        # They are counted after each hundredth of the bound.
+        note = f"of {MAX_HISTORIES:,}"
+        yield within(rows <= 1.01 * MAX_HISTORIES, "histories in the database", f"{rows:,}", note)
+        kept = sum(is_hit(cache, environ(path)) for path in old)
+        row("old pages whose entry still answers, less audits", f"{kept:,}", f"of {len(old):,}")
+        clock.advance(days=20)
+        urls = [f"https://{HOST}{path}" for path in old]
+        kept = sum(cache.explain(url)["outcome"] == "fresh" for url in urls)
+        work = "old pages with their window, after at most one render"
+        yield within(kept == len(old), work, f"{kept:,}", f"of {len(old):,}")
 
 
 def seconds_in_requests(app):
@@ -169,27 +204,19 @@ def walks(folder, urls):
         yield walk_under_traffic(folder, urls, "PostgreSQL, memcached", settings)
 
 
-PARTS = {
-    "urls": partial(flood, "dead URLs with one body", dead_url),
-    "bodies": partial(flood, "dead URLs, each with its own body", dead_url_with_own_body),
-    "agents": partial(flood, "User-Agents, half of them crawlers'", crawler_or_browser),
-    "hung": hung_stores,
-    "walk": walks,
-}
+def _checked(*parts):
+    def run(world):
+        bounded = [each for part in parts for each in part(world.folder, world.urls)]
+        if not all(bounded):
+            raise SystemExit("A bound was passed.")
+
+    return run
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.floods", description=__doc__)
-    parser.add_argument("--only", choices=PARTS)
-    parser.add_argument("--count", type=int, default=1_000_000, help="default 1,000,000")
-    arguments = parser.parse_args()
-    if arguments.count < 10_000:
-        parser.error("--count must be 10,000 or more")
-    parts = [PARTS[arguments.only]] if arguments.only else PARTS.values()
-    with tempfile.TemporaryDirectory() as folder:
-        bounded = [each for part in parts for each in part(Path(folder), arguments.count)]
-    return 0 if all(bounded) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+floods = _checked(
+    partial(flood, "dead URLs with one body", dead_url),
+    partial(flood, "dead URLs, each with its own body", dead_url_with_own_body),
+    partial(flood, "User-Agents, half of them crawlers'", crawler_or_browser),
+)
+predicted_flood = _checked(flood_of_a_barren_section)
+stalls = _checked(hung_stores, walks)

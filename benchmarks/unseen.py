@@ -18,8 +18,10 @@ SITES = {
     "the slow shop": SHOP,
     "a news site, 20 articles a day": site(sites.news_site),
     "the same, an article in ten days": site(partial(sites.news_site, born_a_day=0.1), seeds=3),
-    "a barren section gets 1,000 pages": site(
-        partial(sites.barren_section, born_at=BORN_AT), seeds=40
+    "the week after a barren section gets 1,000 pages": site(
+        partial(sites.barren_section, born_at=BORN_AT),
+        is_judged=lambda visit: visit.at >= BORN_AT,
+        seeds=40,
     ),
 }
 CONTENDERS = {

@@ -9,15 +9,17 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from negative_cache_wsgi.rules.breaker import is_open
 from tests.support.servers import Memcached, PostgreSQL, Redis, find_program
 
 from . import simulated_sites as sites
 from .simulated_sites import MONTH_S, SHOP_SPAN_S, YEAR_S
 from .simulator import DAY_S, HOUR_S, Case, Event, in_order, play, saving, wrong_per_1000
-from .timing import heading, row
+from .timing import heading
 from .unseen import GROWING, SHOP, UNSEEN
 
-DELETIONS_A_NIGHT, CHURN_S = 5, 90 * DAY_S
+DELETIONS_A_NIGHT, CHURN_S, LOOK_EVERY_S = 5, 90 * DAY_S, 600
+FAST_WINDOW = {"fresh_growth": 0.25, "max_fresh_ms": "1d"}
 WEEKLY = Case(sites.weekly_crawl, settings=GROWING, workers=1)
 
 
@@ -127,30 +129,43 @@ def year(world):
 
 
 def overall(world):
-    heading("All four, on memcached: saved, and wrong for each 1,000 saved")
-    with_exists = replace(WEEKLY, settings=UNSEEN, has_exists=True)
-    slow = replace(SHOP, settings=UNSEEN, workers=1)
-    for name, case, span_s in (
-        ("crawled weekly, with exists", with_exists, YEAR_S),
-        ("the slow shop's two years, with answer_unseen", slow, SHOP_SPAN_S),
-        ("the same, with exists", replace(slow, has_exists=True), SHOP_SPAN_S),
-    ):
-        counts = disturbed(case, memcached, EVENTS, span_s)
-        row(name, saving(counts), f"{wrong_per_1000(counts)} ({counts['wrong']})")
+    heading("Simulated sites through all four, on memcached, which loses the most")
+    fast = Case(partial(sites.fast_shop, pages=200), settings=FAST_WINDOW, work_every_s=HOUR_S)
+    cases = {
+        "the fast shop, a tenth of it": (fast, MONTH_S),
+        "crawled weekly": (WEEKLY, YEAR_S),
+        "the slow shop": (SHOP, SHOP_SPAN_S),
+    }
+    print(f"{'':50}{'saved':>8}{'wrong':>7}{'per 1,000 saved':>17}")
+    for name, (case, span_s) in cases.items():
+        predicting = replace(case, settings=case.settings | {"routes": UNSEEN["routes"]}, workers=1)
+        for how, has_exists in (("answer_unseen", False), ("and exists", True)):
+            it = disturbed(replace(predicting, has_exists=has_exists), memcached, EVENTS, span_s)
+            figures = f"{saving(it):>8}{it['wrong']:7,}{wrong_per_1000(it):>17}"
+            print(f"{name:32}{how:18}{figures}", flush=True)
 
 
 def churn(world):
-    heading("Ten products a day are gone for five hours, for 90 days")
-    weekly = partial(sites.weekly_crawl, span_s=CHURN_S, pages=600)
-    calm = replace(WEEKLY, traffic=weekly, is_judged=lambda visit: "stock" not in visit.path)
-    cases = {"without them": calm}
+    heading("Ten products a day are gone for five hours, for 90 simulated days")
+    weekly, open_at = partial(sites.weekly_crawl, span_s=CHURN_S, pages=600), []
+
+    def look(fleet):
+        runtime = fleet.caches[0].runtime
+        if is_open(runtime.nodes.epochs()[0].breaker, runtime.now()):
+            open_at.append(fleet.clock())
+
+    looks = tuple(_every(LOOK_EVERY_S, 0, CHURN_S, look))
+    calm = replace(
+        WEEKLY, traffic=weekly, is_judged=lambda it: "stock" not in it.path, events=looks
+    )
+    cases, usual = {"without them": calm}, None
     for name, together in (("at any time of day", False), ("all at the same hour", True)):
         stock = partial(sites.churn, span_s=CHURN_S, together=together)
         cases[name] = replace(calm, traffic=lambda seed, it=stock: in_order(weekly(seed), it(seed)))
-    print(f"{'':24}{'other pages: saved':>20}{'kept':>7}{'outages':>9}{'suspicions':>12}")
-    usual = None
+    print(f"{'':22}{'other pages: saved':>20}{'kept':>7}{'outages':>9}{'days in them':>14}")
     for name, case in cases.items():
+        open_at.clear()
         counts = play(case)
         usual = usual or counts["saved"]
-        alarms = f"{counts['cache.breaker-opened']:9}{counts['cache.breaker-suspected']:12}"
-        print(f"{name:24}{saving(counts):>20}{counts['saved'] / usual:7.0%}{alarms}", flush=True)
+        outages = f"{counts['cache.breaker-opened']:9}{len(open_at) * LOOK_EVERY_S / DAY_S:14.1f}"
+        print(f"{name:22}{saving(counts):>20}{counts['saved'] / usual:7.0%}{outages}", flush=True)
