@@ -13,6 +13,7 @@ from sqlalchemy import (
     ClauseElement,
     ColumnElement,
     Connection,
+    Executable,
     NullPool,
     Table,
     create_engine,
@@ -42,6 +43,13 @@ Session = Any  # the backend's kind of connection
 def number(value: int) -> ColumnElement[int]:
     """A constant written into a statement for `Database.sql`."""
     return literal_column(str(value))
+
+
+def overwriting(values: Callable[[Any, Any], dict[str, Any]]) -> Callable[[Any], Any]:
+    """An ON CONFLICT clause for an INSERT. `values` gets the old and the new row's columns."""
+    return lambda insert: insert.on_conflict_do_update(
+        index_elements=list(insert.table.primary_key), set_=values(insert.table.c, insert.excluded)
+    )
 
 
 class Database:
@@ -110,6 +118,15 @@ class Database:
             self.backend.lock_for_writing(connection)
             yield connection
 
+    def fetch(self, query: Executable) -> Sequence[Any]:
+        with self.read() as connection:
+            return connection.execute(query).all()
+
+    def change(self, statement: Executable) -> int:
+        """In a transaction of its own. Returns how many rows it changed."""
+        with self.write() as connection:
+            return connection.execute(statement).rowcount
+
     def ping(self, session: Session, _: None = None) -> None:
         """One statement, which fails unless the tables are this release's."""
         if self.backend.rows(session, (self._version_sql, ())) != [(migrations.latest_version(),)]:
@@ -127,9 +144,11 @@ class Database:
         connection: Connection,
         table: Table,
         rows: Sequence[Mapping[str, Any]],
-        on_conflict: Callable[[Any], Any] = lambda insert: insert,
+        on_conflict: Callable[[Any], Any] = lambda insert: insert.on_conflict_do_nothing(),
     ) -> None:
-        """`on_conflict` adds its clause to the INSERT. All rows have the same columns."""
+        """For this site. `on_conflict` adds its clause. All rows have the same columns."""
+        if not (rows := [{"site": self.site, **row} for row in rows]):
+            return
         insert = self.backend.insert(table)
         if self.backend.path is None:
             connection.execute(on_conflict(insert), rows)
@@ -143,8 +162,7 @@ class Database:
 
     def try_out(self) -> str:
         sites = schema.sites
-        with self.write() as connection:
-            connection.execute(sites.update().where(sites.c.id == self.site).values(id=self.site))
+        self.change(sites.update().where(sites.c.id == self.site).values(id=self.site))
         return f"Read and wrote {self.backend.name}."
 
     def let_go_of_deleted_file(self) -> None:

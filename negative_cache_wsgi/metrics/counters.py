@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import delete, func, select
 
-from ..database.access import Database
+from ..database.access import Database, overwriting
 from ..database.keys import text_key
 from ..database.schema import counters
 from ..errors import StoreError
@@ -24,6 +24,7 @@ MAX_SECTIONS = 20  # an hour
 _MAX_UNSAVED_SECTIONS = 1_000
 
 _counter = counters.c
+_adding = overwriting(lambda old, new: {"value": old.value + new.value})
 
 
 class Audited(NamedTuple):
@@ -87,10 +88,7 @@ class Counters:
             return
         now = self._now()
         hour = now - now % HOUR_MS
-        rows = [
-            {"site": self._database.site, "hour": hour, "name": name, "value": value}
-            for name, value in unsaved.items()
-        ]
+        rows = [{"hour": hour, "name": name, "value": value} for name, value in unsaved.items()]
         try:
             with taking_turns(self._database) as connection:
                 self._database.insert_all(connection, counters, rows, _adding)
@@ -144,10 +142,3 @@ def _window_digest(it: Settings) -> str:
         for route, label in route_labels(it.routes).items()
     ]
     return str(text_key(str((it.fresh_ms, it.life_ms, it.max_fresh_ms, it.fresh_growth, routes))))
-
-
-def _adding(insert: Any) -> Any:
-    return insert.on_conflict_do_update(
-        index_elements=["site", "hour", "name"],
-        set_={"value": _counter.value + insert.excluded.value},
-    )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from sqlalchemy import ColumnElement, case, delete, func, select
 
-from ..database.access import Database
+from ..database.access import Database, overwriting
 from ..database.keys import text_key
 from ..database.schema import dead_pages, page_days
 from ..settings import DAY_MS, Settings
@@ -88,19 +88,19 @@ class DeadPages:
         # A page that was only found alive matters if we have it down as dead.
         were_dead = {key for key, tally in keyed if tally.weight or tally.renders}
         if unknown := {key for key, _ in keyed} - were_dead:
-            with self._database.read() as connection:
-                keys = select(dead_pages.c.page_key).where(*self._among(dead_pages, unknown))
-                unknown -= set(connection.scalars(keys.where(dead_pages.c.status >= 400)))
+            keys = select(dead_pages.c.page_key).where(*self._among(dead_pages, unknown))
+            unknown -= {
+                key for (key,) in self._database.fetch(keys.where(dead_pages.c.status >= 400))
+            }
         keyed = [(key, tally) for key, tally in keyed if key not in unknown]
         sums = summed_by_day((*(tally for _, tally in keyed), *unnamed))
         if not sums:
             return
         counted = [*keyed, *((_ALL_PAGES, tally) for tally in sums)]
-        pages, days = self._rows(keyed, _FACTS), self._rows(counted, ("day", *_COUNTS))
+        pages, days = _rows(keyed, _FACTS), _rows(counted, ("day", *_COUNTS))
         with taking_turns(self._database) as connection:
-            if pages:
-                self._database.insert_all(connection, dead_pages, pages, self._merging_pages)
-            self._database.insert_all(connection, page_days, days, self._adding_days)
+            self._database.insert_all(connection, dead_pages, pages, overwriting(_merged_page))
+            self._database.insert_all(connection, page_days, days, overwriting(_summed_day))
         self._trims.wrote(len(days))
 
     def trim_if_due(self) -> None:
@@ -143,15 +143,14 @@ class DeadPages:
         # One statement, so that the pages and their sums are of the same moment.
         query = select(*facts, sums).select_from(sums.outerjoin(dead_pages, named))
         pages, everything = [], StoredPage("", 0, 0, 0, 0, 0, Counts(), None)
-        with self._database.read() as connection:
-            for row in connection.execute(query):
-                key, renders, render_ms, *counts = map(int, row[len(facts) :])
-                mean = render_ms / renders if renders else None
-                stored = StoredPage._make((*row[: len(facts)], Counts(*counts), mean))
-                if key == _ALL_PAGES:
-                    everything = stored
-                else:
-                    pages.append(stored)
+        for row in self._database.fetch(query):
+            key, renders, render_ms, *counts = map(int, row[len(facts) :])
+            mean = render_ms / renders if renders else None
+            stored = StoredPage._make((*row[: len(facts)], Counts(*counts), mean))
+            if key == _ALL_PAGES:
+                everything = stored
+            else:
+                pages.append(stored)
         return Stored(pages, everything, first_day)
 
     def _first_day(self, now: int, since_ms: int = 0) -> int:
@@ -161,42 +160,35 @@ class DeadPages:
     def _among(self, table: Any, keys: Any) -> tuple[ColumnElement[bool], ...]:
         return table.c.site == self._site, table.c.page_key.in_(keys)
 
-    def _rows(self, keyed: list[tuple[int, Tally]], names: Sequence[str]) -> list[dict[str, Any]]:
-        return [
-            {"site": self._site, "page_key": key, **{name: getattr(tally, name) for name in names}}
-            for key, tally in keyed
-        ]
 
-    def _merging_pages(self, insert: Any) -> Any:
-        """Workers save in any order."""
-        old, new = dead_pages.c, insert.excluded
-        is_later = new.seen_at >= old.seen_at
-        is_first = (old.answered_at == 0) | new.answered_at.between(1, old.answered_at)
-        found_at = case((new.found_at > old.found_at, new.found_at), else_=old.found_at)
-        is_newer = new.confirmed_at > old.confirmed_at
-        confirmed_at = case((is_newer, new.confirmed_at), else_=old.confirmed_at)
-        # A confirmation clears the answers before it, unless the page was alive in between.
-        was_alive = found_at.between(old.confirmed_at + 1, new.confirmed_at)
-        earlier = case((is_newer, 0), else_=old.unconfirmed)
-        unconfirmed = earlier + case((new.seen_at < old.confirmed_at, 0), else_=new.unconfirmed)
-        is_alive = (found_at > 0) & (found_at >= confirmed_at)
-        suspect = case((is_alive, unconfirmed), (was_alive, old.unconfirmed), else_=0)
-        return insert.on_conflict_do_update(
-            index_elements=["site", "page_key"],
-            set_={
-                "weight": old.weight + new.weight,
-                "status": case((is_later, new.status), else_=old.status),
-                "seen_at": case((is_later, new.seen_at), else_=old.seen_at),
-                "answered_at": case((is_first, new.answered_at), else_=old.answered_at),
-                "found_at": found_at,
-                "confirmed_at": confirmed_at,
-                "unconfirmed": case((is_alive, 0), else_=unconfirmed),
-                "maybe_wrong": old.maybe_wrong + new.maybe_wrong + suspect,
-            },
-        )
+def _rows(keyed: list[tuple[int, Tally]], names: Sequence[str]) -> list[dict[str, Any]]:
+    return [{"page_key": key, **{name: getattr(it, name) for name in names}} for key, it in keyed]
 
-    def _adding_days(self, insert: Any) -> Any:
-        return insert.on_conflict_do_update(
-            index_elements=["site", "page_key", "day"],
-            set_={name: page_days.c[name] + insert.excluded[name] for name in _COUNTS},
-        )
+
+def _merged_page(old: Any, new: Any) -> dict[str, Any]:
+    """Workers save in any order."""
+    is_later = new.seen_at >= old.seen_at
+    is_first = (old.answered_at == 0) | new.answered_at.between(1, old.answered_at)
+    found_at = case((new.found_at > old.found_at, new.found_at), else_=old.found_at)
+    is_newer = new.confirmed_at > old.confirmed_at
+    confirmed_at = case((is_newer, new.confirmed_at), else_=old.confirmed_at)
+    # A confirmation clears the answers before it, unless the page was alive in between.
+    was_alive = found_at.between(old.confirmed_at + 1, new.confirmed_at)
+    earlier = case((is_newer, 0), else_=old.unconfirmed)
+    unconfirmed = earlier + case((new.seen_at < old.confirmed_at, 0), else_=new.unconfirmed)
+    is_alive = (found_at > 0) & (found_at >= confirmed_at)
+    suspect = case((is_alive, unconfirmed), (was_alive, old.unconfirmed), else_=0)
+    return {
+        "weight": old.weight + new.weight,
+        "status": case((is_later, new.status), else_=old.status),
+        "seen_at": case((is_later, new.seen_at), else_=old.seen_at),
+        "answered_at": case((is_first, new.answered_at), else_=old.answered_at),
+        "found_at": found_at,
+        "confirmed_at": confirmed_at,
+        "unconfirmed": case((is_alive, 0), else_=unconfirmed),
+        "maybe_wrong": old.maybe_wrong + new.maybe_wrong + suspect,
+    }
+
+
+def _summed_day(old: Any, new: Any) -> dict[str, Any]:
+    return {name: old[name] + new[name] for name in _COUNTS}

@@ -96,8 +96,8 @@ class Sample:
         for rows in in_batches(list(self._unsaved)):
             with taking_turns(self._database) as connection:
                 self._last_key = self._stored_last_key(connection)
-                if sampled := [row for row in rows if row["page_key"] <= self._last_key]:
-                    self._database.insert_all(connection, sampled_requests, sampled)
+                sampled = [row for row in rows if row["page_key"] <= self._last_key]
+                self._database.insert_all(connection, sampled_requests, sampled)
             self._trims.wrote(len(sampled))
             for _ in rows:
                 self._unsaved.popleft()
@@ -150,7 +150,6 @@ class Sample:
     def _row(self, key: int, seen: Seen) -> dict[str, Any]:
         crawler, page = seen.crawler, seen.page
         return {
-            "site": self._site,
             "page_key": key,
             "at": seen.at,
             "status": seen.status,

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Row, select, update
+from sqlalchemy import Connection, Executable, select, update
 
 from ..database.access import Database
 from ..database.schema import sites
@@ -33,13 +33,12 @@ class WalkLease:
         self._site = sites.c.id == database.site
         self._renewing = Periodic("renew the walk's lease", LEASE_MS / 4000, self._renew)
 
-    def site(self) -> Row[Any]:
+    def site(self) -> Any:
         """The site's row, and `idle_ms`: the time since the last lease ended."""
         idle_ms = (self.database.clock - sites.c.lease_until).label("idle_ms")
-        with self.database.read() as connection:
-            return connection.execute(select(sites, idle_ms).where(self._site)).one()
+        return self.database.fetch(select(sites, idle_ms).where(self._site))[0]
 
-    def acquire(self, seen: Row[Any], **site_values: Any) -> bool:
+    def acquire(self, seen: Any, **site_values: Any) -> bool:
         """False if another walk is under way, or has begun since `seen` was read."""
         if seen.walk_token and is_held(-seen.idle_ms, LEASE_MS):
             return False
@@ -48,9 +47,7 @@ class WalkLease:
             self._site, sites.c.walks == seen.walks, sites.c.lease_until == seen.lease_until
         )
         values = {"walks": self.walk, "walk_token": self._token, **self._extended(site_values)}
-        with self.database.write() as connection:
-            taken = connection.execute(taking.values(values)).rowcount == 1
-        if taken:
+        if taken := self.database.change(taking.values(values)) == 1:
             self._renewing.start()
         return taken
 

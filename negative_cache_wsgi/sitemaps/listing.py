@@ -20,7 +20,7 @@ from sqlalchemy import (
     update,
 )
 
-from ..database.access import Database
+from ..database.access import Database, overwriting
 from ..database.keys import KEY_COLUMNS, TARGET_COLUMNS, short_key
 from ..database.schema import hosts, listings, sitemap_files, sites, targets
 from ..request.urls import split_url
@@ -72,11 +72,8 @@ def slices(items: Sequence[Item], size: int | None = None) -> Iterator[Sequence[
 
 def files_of(database: Database) -> dict[int, Any]:
     """The files of earlier walks, by the key of their location."""
-    with database.read() as connection:
-        rows = connection.execute(
-            select(sitemap_files).where(sitemap_files.c.site == database.site)
-        )
-        return {row.location_key: row for row in rows}
+    rows = database.fetch(select(sitemap_files).where(sitemap_files.c.site == database.site))
+    return {row.location_key: row for row in rows}
 
 
 def update_file(connection: Connection, file_id: int, values: dict[str, Any]) -> None:
@@ -136,12 +133,9 @@ class Listing:
                     self._name_hosts(connection, file_id, named)
 
     def _name_hosts(self, connection: Connection, file_id: int, named: Collection[str]) -> None:
-        rows = [{"host_key": short_key(host), "is_local": is_local(host)} for host in named]
-        if rows:
-            new = self._backend.insert(hosts).values(
-                site=self._site, file_id=file_id, walk=self._lease.walk
-            )
-            connection.execute(self._stamping(hosts, new, is_local=new.excluded.is_local), rows)
+        ours = {"file_id": file_id, "walk": self._lease.walk}
+        rows = [{"host_key": short_key(it), "is_local": is_local(it), **ours} for it in named]
+        self._lease.database.insert_all(connection, hosts, rows, _renewing("walk", "is_local"))
 
     def _not_listed(self, rows: Sequence[Listed]) -> list[str]:
         with self._lease.write() as connection:
@@ -166,16 +160,16 @@ class Listing:
         pairing = self._backend.insert(listings).from_select(
             ["target_id", "file_id", "walk", "added_in"], pairs.select_from(_staged).where(true())
         )
-        connection.execute(self._stamping(listings, pairing, missed_at=None))
+        connection.execute(_renewing("walk", "missed_at")(pairing))
         relisted = list(connection.scalars(_returning))
         if relisted:
             back = update(targets).where(self._backend.among(targets.c.id, relisted))
             connection.execute(back.values(left_at=None))
         return relisted
 
-    def _stamping(self, table: Table, insert: Any, **values: Any) -> Any:
-        stamp = {"walk": self._lease.walk, **values}
-        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=stamp)
+
+def _renewing(*names: str) -> Callable[[Any], Any]:
+    return overwriting(lambda _, new: {name: new[name] for name in names})
 
 
 def listed_origins(database: Database, limit: int) -> list[str]:

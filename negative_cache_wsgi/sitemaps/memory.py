@@ -97,8 +97,7 @@ class ListedKeys:
         self._forget()
         if not self._read_token():
             unset = update(sites).where(sites.c.id == self._database.site, sites.c.copy_token == 0)
-            with self._database.write() as connection:
-                connection.execute(unset.values(copy_token=secrets.randbits(62) + 1))
+            self._database.change(unset.values(copy_token=secrets.randbits(62) + 1))
         if (token := self._read_token()) <= 0:
             return
         keys, after = array("q"), -1

@@ -54,8 +54,7 @@ class Held:
 def held_unlisting(database: Database) -> Held | None:
     """What the last walk held back. Raises StoreError if the database fails."""
     query = select(sites.c.held_urls, sites.c.held_since).where(sites.c.id == database.site)
-    with database.read() as connection:
-        count, since_ms = connection.execute(query).one()
+    ((count, since_ms),) = database.fetch(query)
     return Held(count, since_ms / 1000) if count else None
 
 

@@ -152,21 +152,13 @@ class Targets:
         count = 0
         # A page at a time, so that other writers get their turns.
         for rows in self._pages(select(targets.c.id).where(*chosen)):
-            with parts.database.write() as connection:
-                page = retrying.where(targets.c.id.in_([row.id for row in rows]))
-                count += connection.execute(page).rowcount
+            count += parts.database.change(retrying.where(targets.c.id.in_([x.id for x in rows])))
         return count
 
     def _pages(self, query: Select[Any]) -> Iterator[Sequence[Row[Any]]]:
-        after = 0
-        while True:
-            page = query.where(targets.c.id > after).order_by(targets.c.id).limit(_PAGE_ROWS)
-            with self._parts().database.read() as connection:
-                rows = connection.execute(page).all()
-            if rows:
-                yield rows
-            if len(rows) < _PAGE_ROWS:
-                return
+        in_order, after = query.order_by(targets.c.id).limit(_PAGE_ROWS), 0
+        while rows := self._parts().database.fetch(in_order.where(targets.c.id > after)):
+            yield rows
             after = rows[-1].id
 
     def _key(self, url: str) -> dict[str, Any]:
@@ -244,8 +236,7 @@ class Targets:
     def _found_or_added(self, connection: Connection, key: dict[str, Any]) -> Row[Any]:
         parts = self._parts()
         while (row := connection.execute(_lock_by_key, key).first()) is None:
-            adding = parts.database.backend.insert(targets).on_conflict_do_nothing()
-            connection.execute(adding, {**key, "site": parts.database.site, "due_at": parts.now()})
+            parts.database.insert_all(connection, targets, [{**key, "due_at": parts.now()}])
         return row
 
 

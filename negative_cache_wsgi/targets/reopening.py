@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cachetools import FIFOCache
-from sqlalchemy import Select, or_, select, update
+from sqlalchemy import or_, select, update
 
 from ..database.access import Database
 from ..database.keys import TARGET_COLUMNS, path_key, short_key, target_keys
@@ -49,10 +49,8 @@ class Reopener:
     def relisted(self, target_ids: list[int]) -> None:
         if not target_ids or not self._settings.enabled:
             return
-        with self._database.read() as connection:
-            gone = select(targets).where(targets.c.id.in_(target_ids), targets.c.reason == GONE)
-            rows = connection.execute(gone).all()
-        for row in rows:
+        gone = select(targets).where(targets.c.id.in_(target_ids), targets.c.reason == GONE)
+        for row in self._database.fetch(gone):
             self.reopen(row, "sitemap")
 
     def _file(self, target: Any, now: int) -> str:
@@ -84,9 +82,7 @@ class Reopener:
             targets.c.reason == GONE,
             or_(last.is_(None), last <= now - self._settings.dedupe_ms),
         )
-        with self._database.write() as connection:
-            filed = connection.execute(filing.values(due_at=now, reopened=True, reopened_at=now))
-            return filed.rowcount == 1
+        return self._database.change(filing.values(due_at=now, reopened=True, reopened_at=now)) == 1
 
 
 class LivePages:
@@ -146,9 +142,8 @@ class LivePages:
         for row, host, resource, via in found:
             # A proxy may change the scheme, and the host to one that no sitemap names.
             is_proxied = self._has_sitemaps and short_key(host) not in named
-            if (is_proxied or short_key(host) == row.host_key) and split_url(row.url)[
-                2
-            ] == resource:
+            is_its_host = is_proxied or short_key(host) == row.host_key
+            if is_its_host and split_url(row.url)[2] == resource:
                 self._reopener.reopen(row, via)
 
     def _discover(self, pages: list[Page]) -> None:
@@ -157,7 +152,7 @@ class LivePages:
             target_keys(site, page.origin, page.host, self._without_ignored(page.resource))
             for page in pages
         }
-        if found and self._read(self._named_hosts.limit(1)):
+        if found and self._database.fetch(self._named_hosts.limit(1)):
             # Anyone can send any Host, and the worker would render it.
             named = self._named({keys[1] for keys in found})
             found = {keys for keys in found if keys[1] in named}
@@ -165,22 +160,17 @@ class LivePages:
             return
         # A target under another spelling, such as https behind a TLS proxy, is this page's target.
         known = select(targets.c.path_key, targets.c.host_key)
-        taken = self._read(known.where(targets.c.path_key.in_({keys[0] for keys in found})))
+        on_paths = known.where(targets.c.path_key.in_({keys[0] for keys in found}))
+        taken = set(map(tuple, self._database.fetch(on_paths)))
         new = [
-            dict(zip(TARGET_COLUMNS, keys, strict=True), site=site, due_at=self._now())
+            dict(zip(TARGET_COLUMNS, keys, strict=True), due_at=self._now())
             for keys in sorted(found)
             if keys[:2] not in taken
         ]
         if new:
             with self._database.write() as connection:
-                self._database.insert_all(
-                    connection, targets, new, lambda insert: insert.on_conflict_do_nothing()
-                )
+                self._database.insert_all(connection, targets, new)
 
     def _named(self, host_keys: set[int]) -> set[int]:
         among = self._named_hosts.where(hosts.c.host_key.in_(host_keys)).distinct()
-        return {key for (key,) in self._read(among)} if host_keys else set()
-
-    def _read(self, query: Select[Any]) -> set[tuple[Any, ...]]:
-        with self._database.read() as connection:
-            return set(map(tuple, connection.execute(query)))
+        return {key for (key,) in self._database.fetch(among)} if host_keys else set()
