@@ -2,7 +2,8 @@
 
 import contextlib
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from statsd import StatsClient
@@ -12,6 +13,8 @@ from .catalog import GAP
 
 # More gaps than this in one flush are sampled, and sent with their rate.
 _MAX_TIMINGS = 500
+
+_Send = Callable[[str, int], object]
 
 
 class StatsdSink:
@@ -27,16 +30,13 @@ class StatsdSink:
             host, port = self._address
             families = {info[0] for info in socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)}
             self._client = StatsClient(host, port, ipv6=socket.AF_INET not in families)
-        client = self._client
-        if client is None:
+        if self._client is None:
             return
-        rate = _sample_rate(len(gaps))
-        with _batch(client) as batch:
+        with _batch(self._client, _sample_rate(len(gaps))) as (count, time):
             for name, value in counts.items():
-                batch.incr(self._prefix + name, value)
-            name, sampling = self._prefix + GAP, () if rate == 1 else (rate,)
+                count(self._prefix + name, value)
             for gap in gaps:
-                batch.timing(name, gap, *sampling)
+                time(self._prefix + GAP, gap)
 
     def try_out(self) -> str:
         self.send({}, [])
@@ -48,30 +48,17 @@ class StatsdSink:
             self._client = None
 
 
-class _Datadog:
-    """A Datadog client under statsd's names. Its default sample rate would thin whole totals."""
-
-    def __init__(self, client: Any) -> None:
-        self._client = client
-
-    def incr(self, name: str, count: int) -> None:
-        self._client.increment(name, count, sample_rate=1)
-
-    def timing(self, name: str, ms: int, rate: float = 1) -> None:
-        self._client.timing(name, ms, sample_rate=rate)
-
-
 @contextlib.contextmanager
-def _batch(client: Any) -> Iterator[Any]:
-    """Packs many lines into each datagram, where the client can."""
-    if not hasattr(client, "incr"):
-        with client:
-            yield _Datadog(client)
-    elif hasattr(client, "pipeline"):
-        with client.pipeline() as pipeline:
-            yield pipeline
+def _batch(client: Any, rate: float) -> Iterator[tuple[_Send, _Send]]:
+    """How to count and how to time. Many lines go into each datagram, where the client can."""
+    if hasattr(client, "incr"):
+        batching: Any = getattr(client, "pipeline", partial(contextlib.nullcontext, client))
+        sampling = () if rate == 1 else (rate,)
+        with batching() as batch:
+            yield batch.incr, lambda name, ms: batch.timing(name, ms, *sampling)
     else:
-        yield client
+        with client:  # Datadog's. Its default sample rate would thin whole totals.
+            yield partial(client.increment, sample_rate=1), partial(client.timing, sample_rate=rate)
 
 
 def _sample_rate(timings: int) -> float:
