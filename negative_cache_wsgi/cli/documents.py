@@ -8,7 +8,7 @@ import click
 
 from ..report.document import Document
 from ..report.text import as_text
-from ..settings.durations import parse_duration
+from ..settings.loading import parse_duration
 from .output import print_json
 
 if TYPE_CHECKING:

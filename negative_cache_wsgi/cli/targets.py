@@ -14,7 +14,7 @@ import click
 
 from ..report.units import timestamp
 from ..rules.verdicts import REASONS
-from ..settings.durations import parse_duration
+from ..settings.loading import parse_duration
 from ..support.background import log
 from .config_file import has_origin
 from .loading import Source, pass_source

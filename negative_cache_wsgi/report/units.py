@@ -2,7 +2,7 @@
 
 from datetime import datetime, timezone
 
-from ..settings.durations import UNITS
+from ..settings.loading import UNITS
 
 _DAY_S = 86_400
 

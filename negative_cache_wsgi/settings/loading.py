@@ -8,6 +8,7 @@ import os
 import pkgutil
 import re
 from collections.abc import Callable, Mapping
+from fractions import Fraction
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -15,11 +16,13 @@ from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 import msgspec
 
 from ..errors import SettingsError
-from . import Flag, Home, Reopen, Route, Schedule, Settings
-from .durations import parse_duration
+from . import DAY_MS, HOUR_MS, MINUTE_MS, Flag, Home, Reopen, Route, Schedule, Settings
 
 Section = TypeVar("Section", bound=msgspec.Struct)
 
+UNITS = {"d": DAY_MS, "h": HOUR_MS, "m": MINUTE_MS, "s": 1000, "ms": 1}
+_PART = r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?(ms|[dhms]) ?"
+_MOST_DAYS = 3650
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9_.-]+))(?::([0-9]{1,5}))?")
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -36,6 +39,16 @@ def key_name(spelling: object) -> str:
 
 def parse_flag(key: str, value: object) -> bool:
     return bool(_convert(key, value, Flag))
+
+
+def parse_duration(text: str) -> int:
+    spelt = text.strip().lower()
+    if spelt != "0" and not re.fullmatch(f"(?:{_PART})+", spelt):
+        raise ValueError(f"{text!r} is not a duration. Write one such as 90s, 30m, 1h30m or 7d.")
+    total = int(sum(Fraction(amount) * UNITS[unit] for amount, unit in re.findall(_PART, spelt)))
+    if total > _MOST_DAYS * DAY_MS:
+        raise ValueError(f"{text!r} is too long. The most is {_MOST_DAYS}d.")
+    return total
 
 
 def parse_address(key: str, text: str, default_port: int) -> tuple[str, int]:

@@ -6,7 +6,7 @@ from negative_cache_wsgi.metrics.catalog import OUTCOMES
 from negative_cache_wsgi.report.refusals import refusals
 from negative_cache_wsgi.report.units import duration, percent
 from negative_cache_wsgi.settings import HOUR_MS, Settings
-from negative_cache_wsgi.settings.durations import parse_duration
+from negative_cache_wsgi.settings.loading import parse_duration
 
 from ..support.access_logs import command, error_of, json_of, logged, write_log
 from ..support.site import SHOP
