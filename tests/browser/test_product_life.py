@@ -23,7 +23,7 @@ class Example(Server):
     stop_signal = signal.SIGTERM
 
     def __init__(self, log):
-        ports = [free_port() for _ in range(3)]
+        self.ports = ports = [free_port() for _ in range(3)]
         command = [sys.executable, EXAMPLE / "start.py", "--ports", *ports]
         super().__init__(command, ports[0], stdout=log)
         self.url, self._log, self._marks = f"http://{self.address}", log, 0
@@ -74,6 +74,9 @@ def site(tmp_path_factory):
             patch.setenv(SETTING + patience, "10s")
         with site:
             yield site
+        from start import is_listening
+
+        assert not any(map(is_listening, site.ports)), "a server outlived the command"
 
 
 @pytest.fixture
