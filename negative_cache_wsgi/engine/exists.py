@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from inspect import isawaitable
 from typing import Any
 
@@ -25,6 +25,7 @@ from .lookup import Lookup, Wait, Word
 # Each may hold a connection to the site's database.
 MAX_CALLS = 8
 _FAILED = "failed"
+_ASKING, _LATE = "ask 'exists'", "no reply in time. Make it faster, or raise 'exists_timeout_ms'."
 _HEADERS = {"User-Agent": "negative-cache-exists"}
 
 
@@ -57,6 +58,8 @@ class Exists:
         return Wait(lookup, self._timeout_s, call)
 
     def hear(self, lookup: Lookup, call: Future[Word]) -> None:
+        if not call.done():
+            self._faults.report(_ASKING, TimeoutError(_LATE))
         word = call.result() if call.done() else _FAILED
         if isinstance(word, str):
             self._metrics.tally((CACHE, "exists-error"))
@@ -76,8 +79,10 @@ class Exists:
             if not (word is None or isinstance(word, bool)):
                 raise TypeError(f"it returned a {type(word).__name__}, not True, False or None")
             result = word
+        except asyncio.TimeoutError:
+            self._faults.report(_ASKING, TimeoutError(_LATE))
         except Exception as error:
-            self._faults.report("ask 'exists'", error)
+            self._faults.report(_ASKING, error)
         finally:
             self._places.release()
             call.set_result(result)
@@ -85,7 +90,10 @@ class Exists:
     def _await(self, work: Coroutine[Any, Any, Any], loop: asyncio.AbstractEventLoop | None) -> Any:
         if loop is None:
             return asyncio.run(work)
-        return asyncio.run_coroutine_threadsafe(work, loop).result(2 * self._timeout_s)
+        running = asyncio.run_coroutine_threadsafe(work, loop)
+        while loop.is_running() and wait([running], self._timeout_s).not_done:
+            pass  # A query outlasts its cancellation, and keeps its place until it ends.
+        return running.result(0)
 
     def _over_http(self, url: str) -> bool | None:
         """On a connection of its own, so that it can never read another call's answer."""

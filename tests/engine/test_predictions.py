@@ -300,14 +300,29 @@ def test_no_word_leaves_the_windows_to_decide(make, word):
     assert [site.crawl("/hat").from_storage for _ in "12"] == [False, True]
 
 
-def test_calls_that_hang_have_a_deadline_and_a_bound(make_site):
+@pytest.mark.parametrize("is_async", [False, True])
+def test_calls_that_hang_have_a_deadline_and_a_bound(make_site, is_async, caplog):
     calls, released = [], threading.Event()
-    site = make_site(exists=lambda url: calls.append(url) or released.wait(), exists_timeout_ms=5)
+
+    def hang(url):
+        calls.append(url)
+        return released.wait()
+
+    async def outlast_its_cancellation(url):
+        """As a query of Django's does, on its thread."""
+        calls.append(url)
+        try:
+            await asyncio.Future()
+        finally:
+            await asyncio.to_thread(released.wait)
+
+    site = make_site(exists=outlast_its_cancellation if is_async else hang, exists_timeout_ms=5)
     site.crawl("/hat")
     try:
         assert all(site.crawl("/hat").from_storage for _ in range(12))
         assert len(calls) <= exists.MAX_CALLS
         assert site.outcomes["exists-error"] == 12
+        assert len(warnings_about("'exists_timeout_ms'", caplog)) == 1
     finally:
         released.set()
 
