@@ -20,7 +20,7 @@ PORTS = [8000, 8001, 8002]  # as in nginx.conf
 MAIN_CONF = """
 daemon off; pid nginx.pid; events {}
 http {
-    log_format short '$request_method $request_uri $status, sent to the $backend by $http_user_agent';
+    log_format short '$request_method $request_uri $status ($backend) $http_user_agent';
     access_log access.log short;
     client_body_temp_path body; proxy_temp_path proxy;
     fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;
