@@ -58,7 +58,7 @@ class History(Struct, array_like=True, frozen=True, gc=False):
     dead_since: int = 0  # its first 404 since it was last found
     dead_at: int = 0  # its latest 404
     found_at: int = 0  # when it was last alive, moved, listed or purged
-    predicted: int = 0  # answers that rested on its section's record
+    predicted: int = 0  # answers that rested on its section's record, since its latest 404
 
 
 class Record(Struct, array_like=True, gc=False, tag=3):

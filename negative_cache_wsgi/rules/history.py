@@ -60,7 +60,7 @@ def after_entry(past: History, entry: Entry) -> History:
         return past
     # If the count has started again, no other account may bring the old start back.
     found_at = past.dead_since if entry.dead_since > past.dead_since > 0 else past.found_at
-    return History(entry.dead_since, entry.checked_at, found_at, past.predicted)
+    return History(entry.dead_since, entry.checked_at, found_at)
 
 
 def merged(one: History, other: History) -> History:
@@ -74,7 +74,7 @@ def merged(one: History, other: History) -> History:
         min(starts, default=0),
         max(one.dead_at, other.dead_at),
         max(one.found_at, other.found_at),
-        max(one.predicted, other.predicted),
+        max((each.dead_at, each.predicted) for each in (one, other))[1],
     )
 
 

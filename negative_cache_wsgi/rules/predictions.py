@@ -30,6 +30,7 @@ from .decisions import (
     is_drawn_for_audit,
 )
 from .entry import Epoch, History, Record
+from .history import merged
 
 RUN_LENGTH, BARREN_AFTER_MS, HEARD_BY_A_WITNESS, MOST_PREDICTED = 300, 7 * DAY_MS, 10, 3
 _MAX_WITNESSES = 64
@@ -225,11 +226,11 @@ def decision_on_prediction(settings: Settings, page: Page, now: int) -> Decision
 
 
 def after_prediction(record: Record, history: History) -> Record | None:
-    """For one that rests on a section. None if the URL has had its share."""
-    predicted = max(record.history.predicted, history.predicted) + 1
-    if predicted > MOST_PREDICTED:
+    """For one that rests on a section. None if the URL is due for a render."""
+    past = merged(record.history, history)
+    if past.predicted >= MOST_PREDICTED:
         return None
-    return replace(record, history=replace(record.history, predicted=predicted))
+    return replace(record, history=replace(past, predicted=past.predicted + 1))
 
 
 def _was_last_found(history: History) -> bool:

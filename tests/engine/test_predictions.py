@@ -160,6 +160,19 @@ def test_one_url_gets_three_even_if_the_store_is_lost(make, store):
     assert not predicts(site)
 
 
+def test_a_render_that_agrees_allows_three_more_and_no_fourth(make, store):
+    site = make(**store)
+    run_of(site)
+
+    answered = []
+    for _ in range(12):
+        answered.append(site.crawl("/unknown").from_storage)
+        lose_the_store(site, "/unknown")
+        site.clock.advance(days=1)
+
+    assert answered == [True, True, True, False] * 3
+
+
 def test_all_that_guards_an_entry_guards_a_prediction(make):
     site, listed = make(), [f"/listed/{number}" for number in range(5)]
     site.lists(*listed)
