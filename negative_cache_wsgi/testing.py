@@ -39,6 +39,7 @@ def empty_cache(cache: AnyCache, listed: Iterable[str] = ()) -> Iterator[AnyCach
             memcached=None,
             redis=None,
             statsd=None,
+            exists_url=None,
             sitemaps=(str(sitemap),),
             sitemap_refresh_ms=0,
             store_timeout_ms=_STORE_TIMEOUT_MS,

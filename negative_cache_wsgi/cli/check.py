@@ -10,6 +10,7 @@ from ..errors import SitemapError, StoreError
 from ..middleware import NegativeCache
 from ..report.audits import armed_conclusion, armed_risk
 from ..settings import DAY_MS
+from ..support.redaction import printable
 from .loading import Source, missing_database, pass_source
 from .output import json_option, print_json, progress_line
 
@@ -66,6 +67,8 @@ def _findings(cache: NegativeCache) -> Iterator[Finding]:
             yield from (Finding("sitemaps", "note", warning) for warning in warnings)
         else:
             yield Finding("sitemaps", "note", "Not tried, as they need the database.")
+    if runtime.engine.exists and database.status == "ok":
+        yield _attempt("exists", partial(_exists, runtime), "Correct 'exists' or 'exists_url'.")
     if cache.settings.enabled and database.status == "ok":
         for alarm in runtime.alarms():
             yield Finding(alarm.part, "failed" if alarm.urgent else "note", alarm.message)
@@ -103,6 +106,21 @@ def _room(cache: NegativeCache) -> str:
     is_ours = room == cache.settings.max_store_bytes
     limit = "'max_store_bytes' allows" if is_ours else "Redis can spare under its maxmemory"
     return f"About {room / 2**20:,.1f} MB, which is what {limit}."
+
+
+def _exists(runtime: "Runtime") -> str:
+    """Listed pages should be there, but a sitemap may hold a dead one."""
+    from ..sitemaps.listing import some_listed
+
+    exists, pages = runtime.engine.exists, map(runtime.pages.of_url, some_listed(runtime.database))
+    urls = [page.url for page in pages if page.route.negative_cache][:5]
+    if not (exists and urls):
+        return "Not tried, as no listed page was found on a cached route."
+    words = [exists.word_on(url) for url in urls]
+    if True not in words and any(word is not None for word in words):
+        cause = next((it for it in words if isinstance(it, str)), "it says that it is not there")
+        raise OSError(f"It knows no listed page, such as {printable(urls[0])}: {cause}")
+    return f"It knows {words.count(True)} of {len(urls)} listed pages that were tried."
 
 
 def _walk(cache: NegativeCache, warnings: list[str]) -> str:

@@ -65,7 +65,9 @@ def purge(source: Source, urls: tuple[str, ...], as_json: bool) -> None:
             found = cache.purge(url)
         outcomes["purged" if found else "not_stored"].append(url)
         if not as_json:
-            click.echo(f"{'Purged' if found else 'Nothing was stored for'} {printable(url)}")
+            click.echo(
+                f"{'Purged' if found else 'Purged, but nothing was stored for'} {printable(url)}"
+            )
     if as_json:
         print_json(outcomes)
     elif not wanted:

@@ -102,9 +102,7 @@ class Engine(Struct):
         """Fills a lookup in as `respond` would, but draws no audit and changes no record."""
         settings = replace(self.settings, audit_share=0)
         replace(self.finder, settings=settings).look_up(lookup, pick)
-        if self.exists and (pause := self.exists.ask(lookup)) and pause.call:
-            pause.block()
-            self.exists.hear(lookup, pause.call)
+        lookup.heed(lookup.exists)
         if lookup.page.route.answer_unseen:
             self.predictor.predict(settings, lookup, counts=False)
 

@@ -13,19 +13,17 @@ from ..metrics.catalog import CACHE
 from ..metrics.recorder import Metrics
 from ..request.urls import fill_in
 from ..request.variables import CONTEXT
-from ..rules.decisions import EXISTS
 from ..rules.history import is_found
 from ..settings import Settings
 from ..support.background import FaultLog
 from ..support.frameworks import leaving_no_resources
-from ..support.redaction import redact
+from ..support.redaction import printable, redact
 from ..support.threads import Threads
 from .lookup import Lookup, Wait, Word
 
 # Each may hold a connection to the site's database.
 MAX_CALLS = 8
-_FAILED = "failed"
-_ASKING, _LATE = "ask 'exists'", "no reply in time. Make it faster, or raise 'exists_timeout_ms'."
+_LATE = "no reply in time. Make it faster, or raise 'exists_timeout_ms'"
 _HEADERS = {"User-Agent": "negative-cache-exists"}
 
 
@@ -44,32 +42,37 @@ class Exists:
         is_tested = page.route.answer_unseen and lookup.reading is not None
         if not (decision.answers or decision.predicts_answer or is_tested):
             return None
-        if not self._places.acquire(blocking=False):
+        loop = lookup.request[CONTEXT][0] if CONTEXT in lookup.request else None
+        return Wait(lookup, self._timeout_s, self._start(page.url, loop))
+
+    def hear(self, lookup: Lookup, call: Future[Word]) -> None:
+        word = call.result() if call.done() else _LATE
+        if isinstance(word, str):
+            self._faults.report("ask 'exists'", OSError(word))
             self._metrics.tally((CACHE, "exists-error"))
-            return None
+        else:
+            lookup.heed(word)
+
+    def word_on(self, url: str) -> Word:
+        """For a command. It waits, and counts nothing."""
+        call = self._start(url, None)
+        return call.result() if wait([call], self._timeout_s).done else _LATE
+
+    def _start(self, url: str, loop: asyncio.AbstractEventLoop | None) -> Future[Word]:
         call: Future[Word] = Future()
         call.set_running_or_notify_cancel()
-        loop = lookup.request[CONTEXT][0] if CONTEXT in lookup.request else None
+        if not self._places.acquire(blocking=False):
+            call.set_result(f"{MAX_CALLS} calls are under way")
+            return call
         try:
-            self.threads.run(lambda: self._run(page.url, loop, call))
+            self.threads.run(lambda: self._run(url, loop, call))
         except BaseException:
             self._places.release()
             raise
-        return Wait(lookup, self._timeout_s, call)
-
-    def hear(self, lookup: Lookup, call: Future[Word]) -> None:
-        if not call.done():
-            self._faults.report(_ASKING, TimeoutError(_LATE))
-        word = call.result() if call.done() else _FAILED
-        if isinstance(word, str):
-            self._metrics.tally((CACHE, "exists-error"))
-        else:
-            lookup.exists = word
-        if lookup.exists and (lookup.decision.answers or lookup.decision.predicts_answer):
-            lookup.decision = EXISTS
+        return call
 
     def _run(self, url: str, loop: asyncio.AbstractEventLoop | None, call: Future[Word]) -> None:
-        result: Word = _FAILED
+        result: Word = _LATE
         try:
             word = self._function(url)
             if isawaitable(word):
@@ -80,9 +83,9 @@ class Exists:
                 raise TypeError(f"it returned a {type(word).__name__}, not True, False or None")
             result = word
         except asyncio.TimeoutError:
-            self._faults.report(_ASKING, TimeoutError(_LATE))
+            pass
         except Exception as error:
-            self._faults.report(_ASKING, error)
+            result = printable(f"{type(error).__name__}: {error}")
         finally:
             self._places.release()
             call.set_result(result)

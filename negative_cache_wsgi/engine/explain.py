@@ -80,7 +80,8 @@ def explain(
     named = agent_named(name_or_agent[:MAX_AGENT_LENGTH])
     agent = (named or name_or_agent)[:MAX_AGENT_LENGTH]
     crawler = engine.identify(agent)
-    places = _places(engine, page)
+    word = engine.exists.word_on(page.url) if engine.exists and page.route.negative_cache else None
+    places = _places(engine, page, word if isinstance(word, bool) else None)
     decision = decisions.NO_ROUTE_MATCHES if page.route is NO_ROUTE else decisions.NOT_A_CRAWLER
     guard, entry, now, notes = None, None, 0, list[str]()
     if crawler:
@@ -95,6 +96,8 @@ def explain(
             # With nothing to answer from, the news is that nothing will be stored.
             if decision in (decisions.MISS, decisions.EXPIRED):
                 decision = decisions.GUARDED.get(guard, decision)
+    if isinstance(word, str):
+        notes.append(f"'exists' failed, so the windows decide: {word}.")
     pasts = [_history(engine, place, has_database) for place in places]
     past = max(pasts, key=lambda each: (each.dead_at, each.found_at))
     return Explanation(
@@ -116,10 +119,12 @@ def explain(
     )
 
 
-def _places(engine: Engine, page: Page) -> list[Lookup]:
+def _places(engine: Engine, page: Page, exists: bool | None) -> list[Lookup]:
     """Readings of the page, and of what a proxy may make of it where that has a record."""
     origins = origins_behind_proxies(page)
-    places = [Lookup({}, "GET", replace(page, origin=origin), _ANY_OTHER) for origin in origins]
+    places = [
+        Lookup({}, "GET", replace(page, origin=it), _ANY_OTHER, exists=exists) for it in origins
+    ]
     for place in places:
         engine.finder.look_up(place, lambda *_: None)
     return [places[0], *(it for it in places[1:] if it.reading and it.reading.record)]
@@ -129,11 +134,11 @@ def _behind_proxies(
     engine: Engine, places: list[Lookup], crawler: Crawler, agent: str
 ) -> tuple[Lookup, list[str]]:
     """The lookup that a request for a public URL ends in, and notes on it."""
-    lookup, notes = _look_up(engine, places[0].page, crawler, agent), []
+    lookup, notes = _look_up(engine, places[0], crawler, agent), []
     holding = next((place for place in places if _entries(place)), places[0])
     if holding is not places[0]:
         notes.append(f"There is an entry for {holding.page.url}, as a proxy may have it.")
-        other = _look_up(engine, holding.page, crawler, agent)
+        other = _look_up(engine, holding, crawler, agent)
         # Without a proxy's headers, it may as well be the entry of another URL.
         lookup = other if _has_own_headers(engine, other) else lookup
     if lookup.failure:
@@ -152,7 +157,7 @@ def _answered(engine: Engine, place: Lookup, asking: Crawler | None) -> list[Ans
         agent = agent_named(name) or name
         crawler = replace(engine.identify(agent) or _ANY_OTHER, name=name)
         for each in _on_each_device(engine, crawler):
-            if _is_answered(lookup := _look_up(engine, place.page, each, agent)):
+            if _is_answered(lookup := _look_up(engine, place, each, agent)):
                 found[_device(engine, each), lookup.decision.name].append(name)
     return [
         Answered(url=place.page.url, device=device, outcome=outcome, crawlers=crawlers)
@@ -166,14 +171,16 @@ def _history(engine: Engine, place: Lookup, has_database: bool) -> History:
     if reading and has_database:
         with contextlib.suppress(StoreError):
             past = engine.records.whole_history(place.page, reading)
-    # A re-check confirms only the entry.
+    # An altered request confirms only its entry.
     return replace(past, dead_at=max([past.dead_at, *(it.checked_at for it in _entries(place))]))
 
 
-def _look_up(engine: Engine, page: Page, crawler: Crawler, agent: str) -> Lookup:
+def _look_up(engine: Engine, place: Lookup, crawler: Crawler, agent: str) -> Lookup:
     request = {AGENT: agent, "SCRIPT_NAME": ""}
     sender = Sender(takes_gzip=True, variants=engine.finder.variants.usual(request))
-    lookup = Lookup(request, "GET", replace(page, sender=sender), crawler)
+    lookup = Lookup(
+        request, "GET", replace(place.page, sender=sender), crawler, exists=place.exists
+    )
     engine.foresee(lookup, partial(_likeliest_entry, crawler.name))
     return lookup
 

@@ -16,7 +16,7 @@ from ..request.page import Page
 from ..request.variables import Variables
 from ..request.variants import Variants
 from ..rules.clients import Scope, entry_for
-from ..rules.decisions import MISS, READ_FAILED, Decision, GuardSays, choose
+from ..rules.decisions import EXISTS, MISS, READ_FAILED, Decision, GuardSays, choose
 from ..rules.entry import Entry, History
 from ..rules.predictions import Basis
 from ..settings import Settings
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ..sitemaps.guard import Guard
     from ..stores.bodies import Bodies
 
-Word = bool | str | None  # of `exists`. Text stands for a failure.
+Word = bool | str | None  # of `exists`. Text is the cause of a failure.
 
 
 class Lookup(Struct, gc=False):
@@ -47,6 +47,11 @@ class Lookup(Struct, gc=False):
     exists: bool | None = None  # what the app said
     history: History | None = None  # with the database's part, once that has been read
     basis: Basis | None = None  # of a prediction
+
+    def heed(self, exists: bool | None) -> None:
+        self.exists = exists
+        if exists and (self.decision.answers or self.decision.predicts_answer):
+            self.decision = EXISTS
 
 
 class Wait(Struct):

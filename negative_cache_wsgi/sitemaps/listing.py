@@ -22,7 +22,7 @@ from sqlalchemy import (
 
 from ..database.access import Database, overwriting
 from ..database.keys import KEY_COLUMNS, TARGET_COLUMNS, short_key
-from ..database.schema import hosts, listings, sitemap_files, sites, targets
+from ..database.schema import hosts, is_listed, listings, sitemap_files, sites, targets
 from ..request.urls import split_url
 from .hosts import UNKNOWN_HOST, is_local
 from .lease import WalkLease
@@ -186,3 +186,9 @@ def listed_origins(database: Database, limit: int) -> list[str]:
             for host, file in connection.execute(in_a_file.limit(limit)).all()
         ]
     return [split_url(url)[0] for url in urls if url]
+
+
+def some_listed(database: Database) -> list[str]:
+    listed = select(targets.c.url).where(targets.c.site == database.site, is_listed)
+    with database.read() as connection:
+        return list(connection.scalars(listed.limit(1000)))

@@ -74,7 +74,7 @@ def test_purge_says_which_urls_had_no_entry(site, cli):
     printed = json.loads(cli(site.cache, "purge", f"{SHOP}/a", f"{SHOP}/b", "--json").output)
 
     assert printed == {"purged": [f"{SHOP}/a"], "not_stored": [f"{SHOP}/b"]}
-    assert f"Nothing was stored for {SHOP}/b" in cli(site.cache, "purge", f"{SHOP}/b").output
+    assert f"nothing was stored for {SHOP}/b" in cli(site.cache, "purge", f"{SHOP}/b").output
     assert "Purged" in cli(site.cache, "purge", "http://internal:8000/b").output
 
 

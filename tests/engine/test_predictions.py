@@ -8,6 +8,7 @@ import pytest
 from werkzeug.serving import make_server
 
 from negative_cache_wsgi import SettingsError
+from negative_cache_wsgi.cli.check import _findings
 from negative_cache_wsgi.engine import doubts, exists
 from negative_cache_wsgi.rules import predictions
 from negative_cache_wsgi.stores import books
@@ -384,3 +385,30 @@ def test_no_crawler_steers_exists_url_to_another_path(make_site):
 def test_bad_settings_name_their_fix(make_site, settings, message):
     with pytest.raises(SettingsError, match=message):
         make_site(**settings)
+
+
+@pytest.mark.wsgi_only
+@pytest.mark.parametrize(
+    ("word", "status", "message"),
+    [
+        (lambda url: True, "ok", "knows 1 of 1"),
+        (lambda url: False, "failed", "it is not there"),
+        (lambda url: 1 / 0, "failed", "ZeroDivisionError"),
+    ],
+)
+def test_check_tries_exists_on_listed_pages(make_site, word, status, message):
+    site = make_site(exists=word, **PATIENT)
+    site.lists("/hat")
+
+    (finding,) = (it for it in _findings(site.cache) if it.part == "exists")
+
+    assert finding.status == status and message in finding.message
+
+
+def test_explain_asks_exists_once_and_says_that_it_failed(make_site):
+    calls = []
+    site = make_site(exists=lambda url: calls.append(url) or 1 / 0, **PATIENT)
+    site.crawl("/hat")
+
+    assert "'exists' failed" in site.cache.explain(f"{SHOP}/hat")["reason"]
+    assert len(calls) == 1
