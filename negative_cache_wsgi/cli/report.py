@@ -37,6 +37,9 @@ def report(
     pages = rank(runtime.dead_pages.read(since_ms), limit=_PAGES_SHOWN)
     totals = runtime.counters.totals(since_ms)
     summary = summarise(settings, totals, alarms, pages, only_host(runtime))
+    if "exists-disagreed" in summary.outcomes:
+        urls = ", ".join(runtime.books.disagreements()[:_PAGES_SHOWN])
+        summary.alarms.append(f"It was last wrong about {urls}, and its run began again.")
     windows = section = None
     if settings.dry_run and (sample := runtime.sample.draw()):
         with progress_line() as show:

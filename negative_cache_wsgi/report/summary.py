@@ -26,6 +26,10 @@ from .units import count
 if TYPE_CHECKING:
     from ..metrics.counters import Totals
 
+_ALARMING = (
+    *("breaker-opened", "unlisting-held", "probe-head-blind", "probe-blind"),
+    *("exists-error", "exists-disagreed"),
+)
 _SECTIONS_SHOWN = 5
 _NOTABLE_LOSS = 0.25  # of the saving
 
@@ -145,7 +149,7 @@ def sections(unrouted: dict[str, int]) -> str:
 
 
 def _past_alarms(outcomes: Counter[str]) -> Iterator[str]:
-    for outcome in ("breaker-opened", "unlisting-held", "probe-head-blind", "probe-blind"):
+    for outcome in _ALARMING:
         if times := outcomes[outcome]:
             yield f"{outcome}, {count(times, 'time')} in this period: {catalog.OUTCOMES[outcome]}"
 

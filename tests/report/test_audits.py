@@ -144,6 +144,7 @@ def test_predictions_are_counted_and_a_page_that_exists_denied_is_named(make_sit
     predictions, pages = report["armed"]["predictions"], report["dead_pages"]
     assert (predictions["saved"], predictions["found_alive"], pages["total"]["saved"]) == (5, 1, 5)
     assert [page["url"] for page in pages["found_alive"]] == [f"{SHOP}/new"]
+    assert f"last wrong about {SHOP}/new," in report["alarms"][-1]
 
 
 def test_the_range_holds_the_truth_on_simulated_sites():
