@@ -61,7 +61,7 @@ def test_a_thousand_bans_cost_other_pages_no_entry_and_no_round_trip(make_site, 
 
         for number in range(1, 1001):
             editor.cache.invalidate(f"/products/{number}/{'x' * (number == 1)}")
-        site.crawl("/about")
+        hits(site, others)  # The worker then has the list of bans, and the body.
         before = relay.requests
 
         assert hits(site, others) == set(others)

@@ -129,11 +129,12 @@ def objects_kept_by(_, flood, folder):
             path, agent, body = FLOODS[flood](number)
             site.origin.answers(404, body)
             request = {"PATH_INFO": path, "RAW_URI": path, "HTTP_USER_AGENT": agent}
-            for _ in range(2):
+            for _ in range(3):  # The second hit makes the worker hold the body.
                 list(site.cache({**template, **request}, lambda *_: None))
         names = site.counted()
         for record in (site.origin.requests, site.origin.environs, site.tally.timings):
             record.clear()
+        site.cache.runtime.save()
         site.cache.runtime.counters.save()
         site.cache.runtime.engine.doubts.drain()
         site.cache.runtime.journal.flush()
