@@ -82,7 +82,7 @@ def unpack_promtool() -> None:
 
 def command_for(task: str) -> list[str]:
     if task == "demo":
-        return [environment("demo", "-e", ".[flask]"), "-m", "negative_cache_wsgi", "demo"]
+        return [environment("demo", "-e", "."), "-m", "negative_cache_wsgi", "demo"]
     if task == "test":
         servers = ("memcached", "initdb", "pgbouncer", "redis-server", "nginx")
         install_programs(*servers, "chromium", "cc", "pgrep", "openssl", "promtool")

@@ -11,3 +11,7 @@ class SitemapError(Exception):
 
 class StoreError(Exception):
     """memcached or the database could not do what was asked."""
+
+
+class ReplayError(ValueError):
+    """A log could not be read, or the options make no window."""

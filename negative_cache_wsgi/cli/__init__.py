@@ -9,13 +9,13 @@ import click
 
 from ..errors import SitemapError, StoreError
 from ..support.background import log
+from ..support.redaction import printable
 from .check import check
 from .demo import demo
 from .entries import explain, invalidate, purge
 from .loading import Source
-from .pages import pages
 from .replay import replay
-from .report import report
+from .report import pages, report
 from .serve import serve
 from .sitemaps import sitemaps
 from .targets import targets
@@ -36,7 +36,7 @@ class _Commands(click.Group):
             StoreError,
             OSError,
         ) as error:  # Bad input is a ValueError.
-            raise click.ClickException(" ".join(str(error).split())) from error
+            raise click.ClickException(printable(" ".join(str(error).split()))) from error
 
 
 @click.group(cls=_Commands, commands=_COMMANDS)

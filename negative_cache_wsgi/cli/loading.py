@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import os
 import pkgutil
+import socket
 import sys
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,10 @@ class Source:
     def load_with_store(self) -> NegativeCache:
         settings = self.load().settings
         return self.load() if settings.memcached or settings.redis else self.load_with_database()
+
+    def only_host(self) -> str | None:
+        """The one host whose workers the database can know of, if it is a file."""
+        return socket.gethostname() if self.load().runtime.database.backend.path else None
 
     def close(self) -> None:
         if self._cache is not None:

@@ -6,10 +6,13 @@ from pathlib import Path
 import click
 import msgspec
 
+from ..replay.candidates import Choices
+from ..replay.presentation import present
+from ..replay.run import replay_logs
+from ..replay.site import site_settings
 from ..settings import Share
-from .documents import duration, html_option, publish
 from .loading import Source, pass_source
-from .output import json_option, progress_line
+from .output import duration, html_option, json_option, progress_line, publish
 
 
 def _growth(text: str) -> float:
@@ -84,22 +87,11 @@ def replay(
     A LOG is the access log of a web server, load balancer or CDN, as text or JSON. It may be
     compressed with gzip, bzip2 or xz; - is standard input.
     """
-    from ..replay.candidates import Choices
-    from ..replay.errors import ReplayError
-    from ..replay.presentation import present
-    from ..replay.run import replay_logs
-    from ..replay.site import site_settings
-
     if not logs and sys.stdin.isatty():
         raise click.ClickException("Name an access log, or pipe one in.")
     app = source.load().settings if source.app or source.config else None
-    settings = site_settings(app, sitemap, exclude_bot, all_clients, device_independent)
-    try:
-        choices = Choices(fresh, life, max_fresh, growth, answer_unseen)
-        with progress_line() as show:
-            result = replay_logs(
-                logs or ("-",), settings, choices, show, log_format, pages_only=not app
-            )
-    except ReplayError as error:
-        raise click.ClickException(str(error)) from error
-    publish(msgspec.to_builtins(result), present(result), as_json, html)
+    site = site_settings(app, sitemap, exclude_bot, all_clients, device_independent)
+    choices = Choices(fresh, life, max_fresh, growth, answer_unseen)
+    with progress_line() as show:
+        result = replay_logs(logs or ["-"], site, choices, show, log_format, pages_only=not app)
+    publish(result, present(result), as_json, html)

@@ -1,7 +1,5 @@
 """`sitemaps sync`."""
 
-import dataclasses
-
 import click
 
 from .loading import Source, pass_source
@@ -26,8 +24,7 @@ def sync(source: Source, accept: bool, as_json: bool) -> None:
         report = cache.sync_sitemaps(lambda so_far: show(str(so_far)), accept)
     if as_json:
         counts = {"files": report.files, "changed": report.changed, "urls": report.urls}
-        held = report.held and dataclasses.asdict(report.held)
-        print_json({**counts, "held": held, "warnings": report.warnings})
+        print_json({**counts, "held": report.held, "warnings": report.warnings})
     else:
         for line in filter(None, (report, report.held, *report.warnings)):
             click.echo(line)

@@ -62,7 +62,7 @@ def show(source: Source, url: str, as_json: bool) -> None:
     if target is None:
         raise click.ClickException(f"{url} is not a target.")
     if as_json:
-        print_json(asdict(target))
+        print_json(target)
         return
     for name, value in asdict(target).items():
         shown = "-" if value is None else timestamp(value) if name.endswith("_at") else value

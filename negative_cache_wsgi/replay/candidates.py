@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..errors import ReplayError
 from ..report.units import duration
 from ..settings import DAY_MS, HOUR_MS, MINUTE_MS, Settings
-from .errors import ReplayError
 
 LONGEST_CAP_MS = 90 * DAY_MS
 

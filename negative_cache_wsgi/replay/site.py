@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from ..errors import SitemapError
+from ..errors import ReplayError, SitemapError
+from ..middleware import NegativeCache
 from ..request.page import Page
 from ..rules.decisions import GuardSays
 from ..settings import MINUTE_MS, Route, Settings
 from ..settings.loading import load_settings
-from .errors import ReplayError
 
 _EVERY_PATH = Settings(routes=(Route(prefix="/", negative_cache=True),))
 _WINDOW = ("fresh_ms", "max_fresh_ms", "fresh_growth", "life_ms")
@@ -56,8 +56,6 @@ def sitemap_listing(
     if not settings.sitemaps:
         yield Listing()
         return
-    from ..middleware import NegativeCache
-
     with TemporaryDirectory() as folder:
         given = {
             "routes": msgspec.to_builtins(settings.routes),

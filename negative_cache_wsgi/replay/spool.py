@@ -10,8 +10,8 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 import msgspec
 from xxhash import xxh3_64_intdigest
 
+from ..errors import ReplayError
 from .asks import Ask
-from .errors import ReplayError
 
 # The cache acts only on "page". "passed" goes by it without a look; "unseen" never reached it.
 Role = Literal["page", "file", "passed", "unseen"]

@@ -99,8 +99,3 @@ class Document(NamedTuple):
     figures: Sequence[Figure]
     sections: Sequence[Section]
     notes: Sequence[str]
-
-
-def printable(text: str) -> str:
-    """Spells out the characters that could steer a terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

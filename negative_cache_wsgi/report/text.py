@@ -3,7 +3,8 @@
 import textwrap
 from collections.abc import Iterator
 
-from .document import Document, Table, printable
+from ..support.redaction import printable
+from .document import Document, Table
 
 _WIDTH = 100
 

@@ -10,7 +10,7 @@ from importlib import import_module
 from itertools import chain
 from typing import Any
 
-from ..errors import ReplayError
+from ...errors import ReplayError
 from .line import MAX_LINE_LENGTH
 
 _BLOCK = 1 << 18

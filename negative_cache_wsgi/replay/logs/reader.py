@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
+from ...errors import ReplayError
 from ...report.units import count
 from ...support.redaction import printable
-from ..errors import ReplayError
 from .fields import Incomplete, compile_fields
 from .files import records
 from .line import MAX_LINE_LENGTH, Line, Parse

@@ -2,7 +2,7 @@
 
 import re
 
-from ..errors import ReplayError
+from ...errors import ReplayError
 from .fields import FIELD_OF, Incomplete, fields_among, line_of, plain
 from .line import Line, Parse, respell_escapes
 

@@ -4,7 +4,7 @@ from functools import cache
 import pytest
 from msgspec.structs import replace
 
-from negative_cache_wsgi.replay.errors import ReplayError
+from negative_cache_wsgi.errors import ReplayError
 from negative_cache_wsgi.replay.logs.parser import parse_line
 
 from ...support.access_logs import balances, error_of, json_of, logged, write_log

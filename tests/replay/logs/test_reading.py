@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from negative_cache_wsgi.replay.errors import ReplayError
+from negative_cache_wsgi.errors import ReplayError
 from negative_cache_wsgi.replay.logs.line import to_ms
 from negative_cache_wsgi.replay.logs.parser import parse_line
 
