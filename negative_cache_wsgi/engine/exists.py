@@ -7,8 +7,6 @@ from concurrent.futures import Future, wait
 from inspect import isawaitable
 from typing import Any
 
-import requests
-
 from ..metrics.catalog import CACHE
 from ..metrics.recorder import Metrics
 from ..request.urls import fill_in
@@ -100,6 +98,8 @@ class Exists:
 
     def _over_http(self, url: str) -> bool | None:
         """On a connection of its own, so that it can never read another call's answer."""
+        import requests  # Importing it opens a socket, and takes time that most sites can save.
+
         address = fill_in(self._template or "", url)
         if ".." in address.partition("?")[0].split("/"):
             return None  # A crawler could otherwise steer the request to any path of the API.
