@@ -115,9 +115,8 @@ class Books:
 
     def disagreements(self) -> list[str]:
         """For each route and origin, the last URL for which `exists` was wrong."""
-        with self._database.read() as connection:
-            found = connection.scalars(select(runs.c.run).where(self._my_runs, runs.c.is_apps))
-            return sorted({_decode_run(run).ended_by for run in found} - {""})
+        found = self._database.fetch(select(runs.c.run).where(self._my_runs, runs.c.is_apps))
+        return sorted({_decode_run(run).ended_by for (run,) in found} - {""})
 
     def _seed(self, now: int) -> None:
         """Once for a site, since a walk reports only the URLs that are new to it.
@@ -133,11 +132,7 @@ class Books:
             self._add_marks(connection, {claim})
         of_site = select(targets.c.id, targets.c.url).where(targets.c.site == self._database.site)
         in_order, last = of_site.order_by(targets.c.id).limit(_TARGETS_AT_ONCE), -1
-        while True:
-            with self._database.read() as connection:
-                rows = connection.execute(in_order.where(targets.c.id > last)).all()
-            if not rows:
-                break
+        while rows := self._database.fetch(in_order.where(targets.c.id > last)):
             self.listed(row.url for row in rows)
             last = rows[-1].id
         with taking_turns(self._database) as connection:
@@ -182,11 +177,8 @@ class Books:
         if self._added * _COUNTS_PER_FILL >= MAX_MARKS:
             count = connection.execute(select(func.count()).where(self._my_marks)).scalar_one()
             self._added, self._is_full = 0, count >= MAX_MARKS
-        if keys and not self._is_full:
-            rows = [{"site": self._database.site, "key": key} for key in keys]
-            self._database.insert_all(
-                connection, marks, rows, lambda it: it.on_conflict_do_nothing()
-            )
+        if not self._is_full:
+            self._database.insert_all(connection, marks, [{"key": key} for key in keys])
             self._added += len(keys)
 
     def _change_runs(
@@ -197,20 +189,15 @@ class Books:
         place = tuple_(runs.c.key, runs.c.origin_key)
         connection.execute(delete(runs).where(self._my_runs, place.in_(list(changed))))
         rows = [
-            {"site": self._database.site, "key": key, "origin_key": origin, "length": run.length}
+            {"key": key, "origin_key": origin, "length": run.length}
             | {"is_apps": key in of_app, "run": json.encode(run).decode()}
             for (key, origin), run in changed.items()
             if run is not None
         ]
-        if rows:
-            self._database.insert_all(connection, runs, rows)
-            # Anyone can send any Host, so the shortest runs make room.
-            longest_first = (
-                select(*place.clauses).where(self._my_runs).order_by(runs.c.length.desc())
-            )
-            connection.execute(
-                delete(runs).where(self._my_runs, place.in_(longest_first.offset(MAX_RUNS)))
-            )
+        self._database.insert_all(connection, runs, rows)
+        # Anyone can send any Host, so the shortest runs make room.
+        kept = select(*place.clauses).where(self._my_runs).order_by(runs.c.length.desc())
+        connection.execute(delete(runs).where(self._my_runs, place.in_(kept.offset(MAX_RUNS))))
 
     def _end_sections(self, connection: Connection) -> None:
         connection.execute(delete(runs).where(self._my_runs, ~runs.c.is_apps))

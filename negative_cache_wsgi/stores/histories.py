@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection, bindparam, case, delete, func, select
 from xxhash import xxh3_64_intdigest
 
-from ..database.access import Database, number
+from ..database.access import Database, number, overwriting
 from ..database.schema import histories
 from ..metrics.upkeep import in_batches, taking_turns
 from ..rules.entry import History
@@ -72,20 +72,10 @@ class Histories:
         if not keys:
             return
         with taking_turns(self._database) as connection:
-            saved, site = self._read(connection, list(keys)), self._database.site
-            rows = [
-                {"site": site, "page_key": key, **asdict(merged(batch[key], saved.get(key, _NONE)))}
-                for key in keys
-            ]
-            self._database.insert_all(
-                connection,
-                histories,
-                rows,
-                lambda insert: insert.on_conflict_do_update(
-                    index_elements=["site", "page_key"],
-                    set_={field.name: insert.excluded[field.name] for field in _FIELDS},
-                ),
-            )
+            saved = self._read(connection, list(keys))
+            rows = [{"page_key": k, **asdict(merged(batch[k], saved.get(k, _NONE)))} for k in keys]
+            replacing = overwriting(lambda _, new: {it.name: new[it.name] for it in _FIELDS})
+            self._database.insert_all(connection, histories, rows, replacing)
         self._added += len(keys) - len(saved)
 
     def _read(self, connection: Connection, keys: Sequence[int]) -> dict[int, History]:

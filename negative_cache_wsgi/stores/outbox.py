@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import Connection, case, delete, func, select, union
 
-from ..database.access import Database, number
+from ..database.access import Database, number, overwriting
 from ..database.schema import serials
 from ..database.schema import unsent_drops as drops
 from ..errors import StoreError
@@ -60,13 +60,13 @@ class Outbox:
 
     def taking(self, node: Node) -> Iterator[list[bytes]]:
         """Keys to drop. A batch is forgotten only after the caller has asked for the next."""
-        while self._database.is_writable() and (batch := self._batch(node)):
+        first = select(drops.c.key, drops.c.token).where(*self._of(node)).order_by(drops.c.key)
+        while self._database.is_writable() and (batch := self._database.fetch(first.limit(_BATCH))):
             keys, tokens = zip(*batch, strict=True)
             yield [key.encode() for key in keys]
             # A key that was saved meanwhile has a new token, and stays.
             sent = drops.c.key.between(keys[0], keys[-1]), drops.c.token.in_(set(tokens))
-            with self._database.write() as connection:
-                connection.execute(delete(drops).where(*self._of(node), *sent))
+            self._database.change(delete(drops).where(*self._of(node), *sent))
 
     def _save_owed(self, node: Node) -> None:
         owed, saved = node.owed.copy(), self._saved.get(node, {})
@@ -86,27 +86,12 @@ class Outbox:
         row = {"site": self._database.site, "node": node.number, "serial": serial}
         higher = {"serial": case((serials.c.serial < serial, serial), else_=serials.c.serial)}
         insert = self._database.backend.insert(serials).values(row)
-        with self._database.write() as connection:
-            connection.execute(
-                insert.on_conflict_do_update(index_elements=["site", "node"], set_=higher)
-            )
+        self._database.change(overwriting(lambda *_: higher)(insert))
 
     def _of(self, node: Node) -> tuple[Any, Any]:
         return self._in_site, drops.c.node == node.number
 
-    def _batch(self, node: Node) -> Sequence[Any]:
-        of_node = select(drops.c.key, drops.c.token).where(*self._of(node))
-        with self._database.read() as connection:
-            return connection.execute(of_node.order_by(drops.c.key).limit(_BATCH)).all()
-
     def _add(self, connection: Connection, node: Node, keys: list[bytes]) -> None:
         token = {"token": secrets.randbits(62)}
-        row = {"site": self._database.site, "node": node.number, **token}
-        self._database.insert_all(
-            connection,
-            drops,
-            [{**row, "key": key.decode()} for key in keys],
-            lambda insert: insert.on_conflict_do_update(
-                index_elements=list(drops.primary_key), set_=token
-            ),
-        )
+        rows = [{"node": node.number, "key": key.decode(), **token} for key in keys]
+        self._database.insert_all(connection, drops, rows, overwriting(lambda *_: token))
