@@ -6,12 +6,12 @@ from typing import Any
 
 from .cache import Cache
 from .engine.lookup import Lookup, Wait
-from .engine.watching import Watch
+from .engine.watching import ResponseWatcher
 from .errors import SettingsError
 from .purge_method import PurgeMethod
 from .rules.headers import Answer
 from .settings import Home
-from .wsgi.capture import Capture, glancing
+from .wsgi.capture import Capture, reporting_status
 from .wsgi.origin import ask
 from .wsgi.protocol import Application, Environ, StartResponse
 
@@ -44,7 +44,7 @@ class NegativeCache(Cache):
         if runtime is None or found is None:
             return self.app(environ, start_response)
         if not isinstance(found, Lookup):
-            return self.app(environ, glancing(found, start_response))
+            return self.app(environ, reporting_status(found, start_response))
 
         outcome = runtime.engine.respond(found)
         while isinstance(outcome, Wait):
@@ -52,7 +52,7 @@ class NegativeCache(Cache):
             outcome = runtime.engine.respond(outcome.lookup, outcome)
         if outcome is None:
             return self.app(environ, start_response)
-        if isinstance(outcome, Watch):
+        if isinstance(outcome, ResponseWatcher):
             return Capture(outcome, environ, start_response).run(self.app)
         return _sent(outcome, start_response)
 

@@ -1,24 +1,24 @@
-"""Passes the app's messages on unchanged, and tells a watch what goes by."""
+"""Passes the app's messages on unchanged, and tells a watcher what goes by."""
 
 from __future__ import annotations
 
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
-from ..engine.watching import Watch
+from ..engine.watching import ResponseWatcher
 from ..request.origin import from_snapshot
 from . import protocol
 from .offloading import Steps
 from .protocol import BODY, PATHSEND, START, Application, Message, Receive, Scope, Send
 
 if TYPE_CHECKING:
-    from ..engine.doubts import Glance
+    from ..engine.doubts import OnStatus
 
 
-def glancing(glance: Glance, send: Send) -> Send:
+def reporting_status(on_status: OnStatus, send: Send) -> Send:
     def pass_on(message: Message) -> Awaitable[None]:
         if message["type"] == START:
-            glance(f"{message['status']:d}")
+            on_status(f"{message['status']:d}")
         return send(message)
 
     return pass_on
@@ -27,12 +27,19 @@ def glancing(glance: Glance, send: Send) -> Send:
 class Capture:
     """The app's own errors reach the server as they are."""
 
-    def __init__(self, watch: Watch, steps: Steps, scope: Scope, max_bytes: int) -> None:
-        self._watch, self._tell, self._scope, self._max_bytes = watch, steps.run, scope, max_bytes
+    def __init__(
+        self, watcher: ResponseWatcher, steps: Steps, scope: Scope, max_bytes: int
+    ) -> None:
+        self._watcher, self._tell, self._scope, self._max_bytes = (
+            watcher,
+            steps.run,
+            scope,
+            max_bytes,
+        )
         self._hung_up = False
 
     async def run(self, app: Application, receive: Receive, send: Send) -> None:
-        watch = self._watch
+        watcher = self._watcher
 
         async def listen() -> Message:
             message = await receive()
@@ -44,7 +51,7 @@ class Capture:
                 # The headers may be an iterator, which can be read only once.
                 message = {**message, "headers": list(message.get("headers", ()))}
                 await self._tell(self._settle, message)
-            elif message["type"] in (BODY, PATHSEND) and watch.wants_body:
+            elif message["type"] in (BODY, PATHSEND) and watcher.wants_body:
                 await self._tell(self._add, message)
             try:
                 await send(message)
@@ -55,28 +62,28 @@ class Capture:
         try:
             await app(self._scope, listen, pass_on)
         except BaseException:
-            await self._tell(watch.abandon)
+            await self._tell(watcher.abandon)
             raise
         if from_snapshot(self._scope):
-            await self._tell(watch.abandon)
-        elif not watch.ended:
-            await self._tell(watch.stop)
+            await self._tell(watcher.abandon)
+        elif not watcher.ended:
+            await self._tell(watcher.stop)
 
     def _settle(self, start: Message) -> None:
         try:
             head = protocol.head_of(start)
         except (AttributeError, KeyError, TypeError, ValueError):
             return  # It is for the server to refuse a malformed message.
-        self._watch.settle(*head, from_snapshot(self._scope))
+        self._watcher.settle(*head, from_snapshot(self._scope))
 
     def _add(self, message: Message) -> None:
-        watch, is_file = self._watch, message["type"] == PATHSEND
+        watcher, is_file = self._watcher, message["type"] == PATHSEND
         try:
-            watch.add(
+            watcher.add(
                 protocol.file_of(message, self._max_bytes) if is_file else message.get("body", b"")
             )
         except (KeyError, OSError, TypeError, ValueError):
-            watch.stop()  # The server will refuse it too.
+            watcher.stop()  # The server will refuse it too.
         # Starlette's BaseHTTPMiddleware gives a stream that was cut short a proper end.
         if not (message.get("more_body") or self._hung_up):
-            watch.finish()
+            watcher.finish()

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from ..cache import Cache
 from ..engine.lookup import Lookup, Wait
-from ..engine.watching import Watch
+from ..engine.watching import ResponseWatcher
 from ..errors import SettingsError
 from ..purge_method import PurgeMethod
 from ..request.variables import CONTEXT
 from ..rules.headers import Answer
 from ..settings import Home
 from . import protocol
-from .capture import Capture, glancing
+from .capture import Capture, reporting_status
 from .offloading import Steps
 from .origin import Origin
 from .protocol import BODY, START, Application, Message, Receive, Scope, Send
@@ -59,14 +59,14 @@ class NegativeCacheMiddleware(Cache):
         if runtime is None or found is None:
             return await self.app(scope, receive, send)
         if not isinstance(found, Lookup):
-            return await self.app(scope, receive, glancing(found, send))
+            return await self.app(scope, receive, reporting_status(found, send))
 
         request[CONTEXT] = asyncio.get_running_loop(), protocol.carried(scope)
         steps = Steps(runtime.store_threads)
         outcome = await _respond(runtime.engine, found, steps)
         if outcome is None:
             return await self.app(scope, receive, send)
-        if isinstance(outcome, Watch):
+        if isinstance(outcome, ResponseWatcher):
             capture = Capture(outcome, steps, scope, self.settings.max_bytes)
             return await capture.run(self.app, receive, send)
         await _send(outcome, send)
@@ -94,8 +94,10 @@ async def _send(answer: Answer, send: Send) -> None:
     await send({"type": BODY, "body": answer[2]})
 
 
-async def _respond(engine: "Engine", lookup: Lookup, steps: Steps) -> Answer | Watch | None:
-    outcome: Answer | Watch | Wait | None = None
+async def _respond(
+    engine: "Engine", lookup: Lookup, steps: Steps
+) -> Answer | ResponseWatcher | None:
+    outcome: Answer | ResponseWatcher | Wait | None = None
 
     def ask(lookup: Lookup, waited: Wait | None = None) -> None:
         nonlocal outcome
@@ -111,7 +113,7 @@ async def _respond(engine: "Engine", lookup: Lookup, steps: Steps) -> Answer | W
             await steps.run(ask, outcome.lookup, outcome)
     except asyncio.CancelledError:
         # The step under way may yet take a lease.
-        await steps.run(lambda: outcome.stop() if isinstance(outcome, Watch) else None)
+        await steps.run(lambda: outcome.stop() if isinstance(outcome, ResponseWatcher) else None)
         raise
     return outcome
 

@@ -204,7 +204,7 @@ sampled_requests = _table(
     _flag("mobile"),
     _flag("is_excluded"),
     _flag("altered"),
-    _zero("carrier_key"),
+    _zero("carrier_key"),  # a hash of its page's `rest_of_line`
     Index("negative_cache_sampled_requests_page", "site", "page_key"),
 )
 

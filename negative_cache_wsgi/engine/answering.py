@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ..errors import StoreError
 from ..metrics.catalog import AUDITS, BOT_MISS, CACHE, FRESH_ANSWER, ORIGIN_MISS, PREDICTED_ANSWER
-from ..metrics.journal import Journal, Seen
+from ..metrics.journal import Event, Journal
 from ..metrics.recorder import Metrics
 from ..request.crawlers import MAX_AGENT_LENGTH, Crawler
 from ..request.page import Page
@@ -21,7 +21,7 @@ from ..rules.windows import is_cut_short, windows
 from ..settings import Route, Settings
 from ..stores.records import Records
 from ..support.background import FaultLog
-from .doubts import Doubts, Glance
+from .doubts import Doubts, OnStatus
 from .exists import Exists
 from .leases import Bursts, Release
 from .lookup import Finder, Lookup, Wait
@@ -29,7 +29,7 @@ from .predicting import Predictor
 from .rechecks import Rechecks
 from .settling import Settler
 from .unrouted import Unrouted
-from .watching import Watch
+from .watching import ResponseWatcher
 
 
 class Engine(Struct):
@@ -53,23 +53,25 @@ class Engine(Struct):
     now: Callable[[], int]
     faults: FaultLog
 
-    def admit(self, request: Variables) -> Lookup | Glance | None:
+    def admit(self, request: Variables) -> Lookup | OnStatus | None:
         """A crawl to `respond` to, or else what wants to see the status. It does no I/O."""
         try:
             crawler = self.identify(request.get(AGENT, "")[:MAX_AGENT_LENGTH])
             method = request[METHOD]
             if crawler is None or not is_crawl(crawler, method, is_anonymous(request)):
-                return self.doubts.glance_at(request, method)
+                return self.doubts.on_status_for(request, method)
             page = self.page_of(request)
             if page is None:
-                return self.unrouted.glance_at(request)
+                return self.unrouted.on_status_for(request)
             return Lookup(request, method, page, crawler)
         except Exception as error:
             self.faults.report("look a request up", error)
             return None
 
-    def respond(self, lookup: Lookup, waited: Wait | None = None) -> Answer | Watch | Wait | None:
-        """The stored response, a watch for the origin's, or a pause. It waits for the store."""
+    def respond(
+        self, lookup: Lookup, waited: Wait | None = None
+    ) -> Answer | ResponseWatcher | Wait | None:
+        """The stored response, a watcher for the origin's, or a pause. It waits for the store."""
         try:
             if waited is None:
                 self.finder.look_up(lookup)
@@ -119,7 +121,7 @@ class Engine(Struct):
         self.metrics.tally((series, lookup.crawler.name))
         if age > AUDITED_AFTER_MS and decision is FRESH:
             self.metrics.tally((AUDITS, "entry", "answered", self.route_labels[lookup.page.route]))
-        seen = Seen(lookup.page, lookup.crawler, lookup.method, entry.status, lookup.now, decision)
+        seen = Event(lookup.page, lookup.crawler, lookup.method, entry.status, lookup.now, decision)
         seen.confirmed_at = entry.checked_at
         self.journal.add(seen)
         body, fresh = lookup.body, windows(self.settings, entry)[0]
@@ -132,10 +134,10 @@ class Engine(Struct):
         self.metrics.tally((PREDICTED_ANSWER, crawler.name))
         self.metrics.tally((AUDITS, "prediction", "answered", self.route_labels[page.route]))
         status = int(status_line[:3])
-        self.journal.add(Seen(page, crawler, lookup.method, status, lookup.now, PREDICTED))
+        self.journal.add(Event(page, crawler, lookup.method, status, lookup.now, PREDICTED))
         return status_line, headers, body if lookup.method == "GET" else b""
 
-    def _proxy(self, lookup: Lookup, release: Release | None) -> Watch:
+    def _proxy(self, lookup: Lookup, release: Release | None) -> ResponseWatcher:
         tally, decision = self.metrics.tally, lookup.decision
         lookup.request = dict(lookup.request)  # The app may change it.
         if self.settings.enabled:
@@ -152,4 +154,4 @@ class Engine(Struct):
             elif lookup.reading is not None and lookup.method == "GET":
                 self.records.reserve(lookup.reading)
         lookup.now = self.now()
-        return Watch(self.settler, self.faults, lookup, release)
+        return ResponseWatcher(self.settler, self.faults, lookup, release)

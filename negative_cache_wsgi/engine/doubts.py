@@ -8,7 +8,7 @@ from functools import partial
 
 from ..errors import StoreError
 from ..metrics.catalog import CACHE
-from ..metrics.journal import Journal, Seen
+from ..metrics.journal import Event, Journal
 from ..metrics.recorder import Metrics
 from ..request.page import Page, Pages, decoded_path
 from ..request.urls import octets_to_text
@@ -26,7 +26,7 @@ MAX_WAITING, MAX_UNREAD = 2_000, 8_000
 _EVERY_S = 0.2
 
 # To be called with the status line of the origin's response. It never raises.
-Glance = Callable[[str], None]
+OnStatus = Callable[[str], None]
 
 
 class Doubts:
@@ -51,7 +51,7 @@ class Doubts:
         self._faults = FaultLog()
         self.job = Periodic("look into doubts", _EVERY_S, self.drain)
 
-    def glance_at(self, request: Variables, method: str) -> Glance | None:
+    def on_status_for(self, request: Variables, method: str) -> OnStatus | None:
         """For a request that is no crawl. Its page is worked out later, from a copy."""
         settings = self._settings
         if not (settings.enabled and shows_page(method)):
@@ -99,7 +99,7 @@ class Doubts:
         page = self._pages.of_request(request)
         if page is None or self._scope.bypass(page):
             return
-        self._journal.add(Seen(page, None, request[METHOD], 200, self._now()))
+        self._journal.add(Event(page, None, request[METHOD], 200, self._now()))
         self._books.add(Evidence("visited", page))
         unread = self._unread[self._records.place(page)[0]]
         _, by_write = unread.get(page.url, (page, False))

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from ..errors import StoreError
 from ..request.crawlers import MAX_AGENT_LENGTH, Crawler, agent_named
+from ..request.header_facts import HeaderFacts
 from ..request.page import Page, origins_behind_proxies
 from ..request.routes import NO_ROUTE
-from ..request.senders import Sender
 from ..request.variables import AGENT, Variables
 from ..request.variants import Variants
 from ..rules import decisions
@@ -177,10 +177,8 @@ def _history(engine: Engine, place: Lookup, has_database: bool) -> History:
 
 def _look_up(engine: Engine, place: Lookup, crawler: Crawler, agent: str) -> Lookup:
     request = {AGENT: agent, "SCRIPT_NAME": ""}
-    sender = Sender(takes_gzip=True, variants=engine.finder.variants.usual(request))
-    lookup = Lookup(
-        request, "GET", replace(place.page, sender=sender), crawler, exists=place.exists
-    )
+    facts = HeaderFacts(takes_gzip=True, variants=engine.finder.variants.usual(request))
+    lookup = Lookup(request, "GET", replace(place.page, facts=facts), crawler, exists=place.exists)
     engine.foresee(lookup, partial(_likeliest_entry, crawler.name))
     return lookup
 

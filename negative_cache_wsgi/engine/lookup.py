@@ -100,7 +100,7 @@ class Finder(Struct):
             entry, decision = choose(settings, record, own, plain, epoch, guard, crawler, page, now)
             lookup.entry = entry
             if entry and decision.answers:
-                lookup.gzipped = gzipped = page.sender.takes_gzip and not entry.as_is
+                lookup.gzipped = gzipped = page.facts.takes_gzip and not entry.as_is
                 body = self.bodies.fetch(reading.node, entry.body, gzipped)
                 if body is None:
                     return

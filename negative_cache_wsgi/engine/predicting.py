@@ -80,7 +80,7 @@ class Predictor:
         with self._sharing:
             entry, node = self._shared.get((page.route, page.origin, mobile), (None, None))
         if entry and node and entry_for([entry], self._variants, lookup.request, page, mobile):
-            gzipped = page.sender.takes_gzip
+            gzipped = page.facts.takes_gzip
             with contextlib.suppress(StoreError):
                 if body := self._bodies.fetch(node, entry.body, gzipped):
                     types = (

@@ -133,7 +133,7 @@ class Rechecks:
             page = self._pages.of_request(asking_again(lookup.request, "GET"))
         except KeyError:
             return False
-        return page is not None and replace(page, sender=lookup.page.sender) == lookup.page
+        return page is not None and replace(page, facts=lookup.page.facts) == lookup.page
 
     def _without_recheck(self, outcome: str) -> str:
         self._metrics.count(catalog.CACHE, outcome)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ..errors import StoreError
 from ..metrics.catalog import AUDITS, CACHE
-from ..metrics.journal import Journal, Seen
+from ..metrics.journal import Event, Journal
 from ..metrics.recorder import Metrics
 from ..request.origin import OriginResponse
 from ..request.variables import Headers
@@ -30,7 +30,7 @@ from .breaker import SharedBreaker
 from .doubts import Doubts
 from .lookup import Lookup
 from .rechecks import Probes
-from .storing import Copy, Storer
+from .storing import BodyBuffer, Storer
 
 _UNREAD = Epoch(b"")
 
@@ -52,7 +52,7 @@ class Settler(Struct):
 
     def settle(
         self, lookup: Lookup, status_line: str, headers: Headers, snapshot: bool
-    ) -> Copy | None:
+    ) -> BodyBuffer | None:
         """Acts on a status and headers. If the body is wanted too, returns a copy to fill."""
         page, decision, reading = lookup.page, lookup.decision, lookup.reading
         status, method, now = int(status_line[:3]), lookup.method, self.now()
@@ -61,7 +61,7 @@ class Settler(Struct):
         effect = effects.effect_of(
             self.settings, decision, lookup.entry, epoch, known, method, status, snapshot, now
         )
-        if page.sender.staging:
+        if page.facts.staging:
             if effect == "store" and decision is STAGING:
                 self.metrics.count(CACHE, decision.name)
             return None
@@ -78,7 +78,7 @@ class Settler(Struct):
             return None
         took_ms, had_entry = max(0, now - lookup.now), lookup.entry is not None
         seen = page, lookup.crawler, method, status, now, decision, took_ms, had_entry, snapshot
-        self.journal.add(Seen(*seen, denied=lookup.exists is False))
+        self.journal.add(Event(*seen, denied=lookup.exists is False))
         if (decision is AUDIT or decision is AUDIT_PREDICTION) and not self.settings.dry_run:
             kind, label = (
                 "entry" if decision is AUDIT else "prediction",
@@ -108,9 +108,9 @@ class Settler(Struct):
 
     def settle_recheck(self, lookup: Lookup, response: OriginResponse) -> None:
         status_line, headers, body, snapshot = response
-        if copy := self.settle(lookup, status_line, headers, snapshot):
-            copy.add(body)
-            copy.finish()
+        if buffer := self.settle(lookup, status_line, headers, snapshot):
+            buffer.add(body)
+            buffer.finish()
 
     def _tell_books(self, lookup: Lookup, status: int, unseen: bool) -> None:
         kind: Literal["live", "moved"] = "live" if history.is_live(status) else "moved"
@@ -135,7 +135,7 @@ class Settler(Struct):
 
     def _dead(
         self, lookup: Lookup, reading: Reading, effect: Effect, head: ResponseHead, now: int
-    ) -> Copy | None:
+    ) -> BodyBuffer | None:
         page, records = lookup.page, self.records
         self._set_clock(reading, now)
         if effects.checked_by(lookup.decision, lookup.method) != "crawl":

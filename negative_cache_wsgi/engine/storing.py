@@ -48,16 +48,16 @@ class Storer(Struct):
 
     def begin(
         self, lookup: Lookup, reading: Reading, head: ResponseHead, guard: GuardSays
-    ) -> Copy | None:
+    ) -> BodyBuffer | None:
         # Re-checks have a bound of their own.
         needs_place = lookup.decision is not STALE
         has_place = needs_place and self.places.acquire(blocking=False)
-        copy = Copy(self, lookup, reading, head, has_place)
+        buffer = BodyBuffer(self, lookup, reading, head, has_place)
         has_room = has_place or not needs_place
         if refusal := refusals.head_refusal(self.settings, head, guard, has_room, self.now()):
-            copy.refuse(refusal)
+            buffer.refuse(refusal)
             return None
-        return copy
+        return buffer
 
     def store(self, lookup: Lookup, reading: Reading, head: ResponseHead, body: bytes) -> bool:
         entry, written, was_lost = None, False, False
@@ -132,8 +132,8 @@ class Storer(Struct):
         return [it for it in record.entries if it.variant != self._variant(lookup, it.vary)]
 
 
-class Copy:
-    """A body being copied. `Watch` says what each event means."""
+class BodyBuffer:
+    """A body being copied. `ResponseWatcher` says what each event means."""
 
     def __init__(
         self, storer: Storer, lookup: Lookup, reading: Reading, head: ResponseHead, has_place: bool

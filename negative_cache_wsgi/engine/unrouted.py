@@ -11,7 +11,7 @@ from ..request.urls import is_file
 from ..request.variables import Variables
 from ..settings import Settings
 from ..support.background import FaultLog
-from .doubts import Glance
+from .doubts import OnStatus
 
 
 class Unrouted(Struct):
@@ -20,7 +20,7 @@ class Unrouted(Struct):
     metrics: Metrics
     faults: FaultLog
 
-    def glance_at(self, request: Variables) -> Glance | None:
+    def on_status_for(self, request: Variables) -> OnStatus | None:
         return partial(self._count, dict(request)) if self.settings.enabled else None
 
     def _count(self, request: Variables, status_line: str) -> None:

@@ -18,7 +18,7 @@ _MAX_WAITING = 20_000
 _DRAIN_EVERY_S, _SAVE_EVERY_S = 0.5, 10
 
 
-class Seen(Struct, gc=False):
+class Event(Struct, gc=False):
     """An answer from storage, or a response of the origin.
 
     A stale answer is seen twice: as an answer, and then as its re-check's response.
@@ -40,7 +40,7 @@ class Seen(Struct, gc=False):
 class Reader(Protocol):
     """Sums the journal up in bounded memory. One thread calls it at a time."""
 
-    def take(self, batch: list[Seen]) -> None: ...
+    def take(self, batch: list[Event]) -> None: ...
 
     def save(self) -> None:
         """Keeps what it could not save for the next try."""
@@ -49,7 +49,7 @@ class Reader(Protocol):
 class Journal:
     def __init__(self, readers: Sequence[Reader]) -> None:
         self._readers = readers
-        self._waiting: deque[Seen] = deque(maxlen=_MAX_WAITING)
+        self._waiting: deque[Event] = deque(maxlen=_MAX_WAITING)
         self.add = self._waiting.append
         self._reading = threading.Lock()
         self._save_at = time.monotonic() + _SAVE_EVERY_S
@@ -61,8 +61,8 @@ class Journal:
     def drain(self, save_now: bool = False) -> None:
         """Hands all that is waiting to the readers, and has them save it when that is due."""
         with self._reading:
-            next_seen = self._waiting.popleft
-            batch = [next_seen() for _ in range(len(self._waiting))]
+            next_event = self._waiting.popleft
+            batch = [next_event() for _ in range(len(self._waiting))]
             for reader in self._readers:
                 reader.take(batch)
             if save_now or time.monotonic() >= self._save_at:

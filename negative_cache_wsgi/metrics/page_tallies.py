@@ -15,7 +15,7 @@ from ..rules.decisions import (
 from ..rules.history import is_found
 from ..settings import DAY_MS, Settings
 from .dead_pages import DeadPages, Tally, summed_by_day
-from .journal import Seen
+from .journal import Event
 from .upkeep import in_batches
 
 MAX_TALLIES = 5_000
@@ -41,35 +41,35 @@ class PageTallies:
         self._tallies: dict[tuple[int, str], Tally] = {}
         self._shed: list[Tally] = []
 
-    def take(self, batch: list[Seen]) -> None:
+    def take(self, batch: list[Event]) -> None:
         """This loop runs for every hit, and shares the interpreter with requests."""
         tallies, statuses = self._tallies, self._statuses
-        for seen in batch:
-            is_dead = seen.status in statuses
-            if seen.crawler is None or not (is_dead or is_found(seen.status)):
+        for event in batch:
+            is_dead = event.status in statuses
+            if event.crawler is None or not (is_dead or is_found(event.status)):
                 continue
-            page, at = seen.page, seen.at
+            page, at = event.page, event.at
             day, url = at - at % DAY_MS, page.origin + page.resource
             tally = tallies.get((day, url))
             if tally is None:
                 name = name_of(url)
-                if name != url and not (is_dead or seen.had_entry or _is_refuted(seen)):
+                if name != url and not (is_dead or event.had_entry or _is_refuted(event)):
                     continue  # It may be another page of that name that is alive.
                 tally = tallies.get((day, name)) or self._add(day, name)
-            tally.status, tally.seen_at = seen.status, at
-            if seen.origin_ms is None:
-                if seen.confirmed_at > tally.confirmed_at:
-                    _confirm(tally, seen.confirmed_at)
+            tally.status, tally.seen_at = event.status, at
+            if event.origin_ms is None:
+                if event.confirmed_at > tally.confirmed_at:
+                    _confirm(tally, event.confirmed_at)
                 tally.unconfirmed += 1
-            if seen.decision is FRESH:
+            if event.decision is FRESH:
                 tally.requests += 1
                 tally.saved += 1
                 tally.weight += 2
                 tally.answered_at = tally.answered_at or at
             elif is_dead:
-                _count_dead(tally, seen)
+                _count_dead(tally, event)
             else:
-                _count_found(tally, seen)
+                _count_found(tally, event)
 
     def save(self) -> None:
         for keys in in_batches(list(self._tallies)):
@@ -96,37 +96,37 @@ def _confirm(tally: Tally, at: int) -> None:
         tally.confirmed_at, tally.unconfirmed = at, 0
 
 
-def _count_dead(tally: Tally, seen: Seen) -> None:
-    decision, is_answer = seen.decision, seen.origin_ms is None
-    if seen.origin_ms is not None:
+def _count_dead(tally: Tally, event: Event) -> None:
+    decision, is_answer = event.decision, event.origin_ms is None
+    if event.origin_ms is not None:
         tally.renders += 1
-        tally.render_ms += seen.origin_ms
-        _confirm(tally, seen.at - seen.origin_ms)
+        tally.render_ms += event.origin_ms
+        _confirm(tally, event.at - event.origin_ms)
     if is_answer or decision is not STALE:  # which leaves out a re-check
         tally.requests += 1
         # An entry shows that the page was asked for before, even weeks ago and of another worker.
         # That tells it from a flood of URLs that are asked for once.
-        tally.weight += 2 if decision is STALE or seen.had_entry else 1
+        tally.weight += 2 if decision is STALE or event.had_entry else 1
     tally.saved += decision is PREDICTED
     tally.would_save += decision is WOULD_SERVE or decision is WOULD_PREDICT
-    if is_answer or _was_answered(seen):
-        tally.answered_at = tally.answered_at or seen.at
+    if is_answer or _was_answered(event):
+        tally.answered_at = tally.answered_at or event.at
 
 
-def _was_answered(seen: Seen) -> bool:
-    return seen.decision is STALE or bool(seen.decision and seen.decision.predicts_answer)
+def _was_answered(event: Event) -> bool:
+    return event.decision is STALE or bool(event.decision and event.decision.predicts_answer)
 
 
-def _is_refuted(seen: Seen) -> bool:
+def _is_refuted(event: Event) -> bool:
     """Whether a page that the origin has found was taken for dead."""
-    return _was_answered(seen) or seen.decision in (AUDIT, AUDIT_PREDICTION) or seen.denied
+    return _was_answered(event) or event.decision in (AUDIT, AUDIT_PREDICTION) or event.denied
 
 
-def _count_found(tally: Tally, seen: Seen) -> None:
-    tally.found_at = seen.at
+def _count_found(tally: Tally, event: Event) -> None:
+    tally.found_at = event.at
     tally.maybe_wrong, tally.unconfirmed = tally.maybe_wrong + tally.unconfirmed, 0
-    tally.weight += 2 * seen.had_entry
-    tally.wrong += _was_answered(seen)
-    if _is_refuted(seen):
+    tally.weight += 2 * event.had_entry
+    tally.wrong += _was_answered(event)
+    if _is_refuted(event):
         tally.weight += _WEIGHT_OF_A_WRONG_ANSWER
-        tally.answered_at = tally.answered_at or seen.at
+        tally.answered_at = tally.answered_at or event.at

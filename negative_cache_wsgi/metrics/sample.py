@@ -21,14 +21,14 @@ from ..rules.clients import is_write
 from ..rules.decisions import GuardSays
 from ..rules.history import JUST_MS
 from ..settings import DAY_MS, HOUR_MS, Settings
-from .journal import Seen
+from .journal import Event
 from .upkeep import HIGHEST_KEY, TrimSchedule, agreed_time, in_batches, taking_turns
 
 MAX_REQUESTS = 50_000
 KEPT_MS = 366 * DAY_MS
 _KEPT_BY_A_TRIM = 0.75
 _MAX_UNSAVED = 20_000
-_MAX_SIGHTED = 5_000
+_MAX_VISITED = 5_000
 
 _request = sampled_requests.c
 
@@ -70,23 +70,23 @@ class Sample:
         self._database, self._site = database, database.site
         self._last_key, self._has_traffic = HIGHEST_KEY, False
         self._unsaved: deque[dict[str, Any]] = deque(maxlen=_MAX_UNSAVED)
-        self._sighted: dict[int, tuple[int, bool]] = {}
+        self._visited: dict[int, tuple[int, bool]] = {}
         self._trims = TrimSchedule(MAX_REQUESTS)
 
-    def take(self, batch: list[Seen]) -> None:
+    def take(self, batch: list[Event]) -> None:
         # An armed cache does not see what the origin would have said to the requests it answers.
         if not (batch and self._settings.dry_run):
             return
         self._has_traffic = True
         is_clear: dict[int, bool] = {}
-        for seen in batch:
-            key = text_key(seen.page.url, self._site)
-            if key > self._last_key or not self._is_news(key, seen):
+        for event in batch:
+            key = text_key(event.page.url, self._site)
+            if key > self._last_key or not self._is_news(key, event):
                 continue
             if key not in is_clear:
-                is_clear[key] = self._guard(seen.page) == "clear"
+                is_clear[key] = self._guard(event.page) == "clear"
             if is_clear[key]:
-                self._unsaved.append(self._row(key, seen))
+                self._unsaved.append(self._row(key, event))
 
     def save(self) -> None:
         if not (self._has_traffic or self._unsaved):
@@ -131,34 +131,34 @@ class Sample:
     def _is_dead(self, row: Request) -> bool:
         return row.status in self._settings.statuses
 
-    def _is_news(self, key: int, seen: Seen) -> bool:
-        if seen.crawler:
-            self._sighted.pop(key, None)
-            return not (seen.snapshot and seen.status in self._settings.statuses)
+    def _is_news(self, key: int, event: Event) -> bool:
+        if event.crawler:
+            self._visited.pop(key, None)
+            return not (event.snapshot and event.status in self._settings.statuses)
         # This may be a crawler's own HEAD again, which another window would have answered.
-        if seen.method == "HEAD":
+        if event.method == "HEAD":
             return False
         # People may ask far more often than crawlers, and a page can only be put in doubt once.
-        sighting = seen.at // HOUR_MS, is_write(seen.method)
-        if self._sighted.get(key) == sighting:
+        visit = event.at // HOUR_MS, is_write(event.method)
+        if self._visited.get(key) == visit:
             return False
-        if len(self._sighted) >= _MAX_SIGHTED:
-            self._sighted.clear()
-        self._sighted[key] = sighting
+        if len(self._visited) >= _MAX_VISITED:
+            self._visited.clear()
+        self._visited[key] = visit
         return True
 
-    def _row(self, key: int, seen: Seen) -> dict[str, Any]:
-        crawler, page = seen.crawler, seen.page
+    def _row(self, key: int, event: Event) -> dict[str, Any]:
+        crawler, page = event.crawler, event.page
         return {
             "page_key": key,
-            "at": seen.at,
-            "status": seen.status,
-            "method": "POST" if is_write(seen.method) else seen.method,
+            "at": event.at,
+            "status": event.status,
+            "method": "POST" if is_write(event.method) else event.method,
             "crawler": crawler.name if crawler else None,
             "mobile": bool(crawler and crawler.mobile),
             "is_excluded": bool(crawler and crawler.excluded),
             "altered": page.altered,
-            "carrier_key": text_key(page.carrier) if page.carrier else 0,
+            "carrier_key": text_key(page.rest_of_line) if page.rest_of_line else 0,
         }
 
     def _trim(self, now: int) -> None:

@@ -18,7 +18,7 @@ class Ask(Struct, array_like=True, gc=False):
     status: int  # what the origin said, or would have said
     method: str
     crawler: Crawler | None  # None unless the request is a crawl
-    carrier: str = ""  # these two are its page's
+    rest_of_line: str = ""  # these two are its page's
     altered: bool = False
 
 

@@ -15,7 +15,7 @@ from .logs import Logs
 from .result import CrawlerHabits, Result
 from .site import sitemap_listing
 from .spool import temporary_spool
-from .sweep import Sweep
+from .sweep import WindowSweep
 from .traffic import Traffic, as_logged
 
 
@@ -33,7 +33,10 @@ def replay_logs(
     with sitemap_listing(site, progress, notes.append) as listing, temporary_spool() as spool:
         spool.add(traffic.rows(logs.read(progress)))
         notes = [*logs.notes(), *notes, *correct(spool, site.statuses)]
-        span_ms, sweep = traffic.last_ms - traffic.first_ms, Sweep(site, spool, listing, progress)
+        span_ms, sweep = (
+            traffic.last_ms - traffic.first_ms,
+            WindowSweep(site, spool, listing, progress),
+        )
         for url, asks in spool.by_page():
             progress(f"Read {logs.lines:,} lines, with {habits.dead_urls:,} dead pages")
             sweep.survey(url, asks, habits)
@@ -67,7 +70,7 @@ def replay_logs(
 
 
 def _caveats(
-    site: Settings, choices: Choices, result: Result, sweep: Sweep, passed: int
+    site: Settings, choices: Choices, result: Result, sweep: WindowSweep, passed: int
 ) -> Iterator[str]:
     for first in choices.fresh:
         if not choices.life and first > site.life_ms:

@@ -59,7 +59,7 @@ class Simulation:
         settings, epoch, policy = self.settings, self.epoch, self.policy
         now, method, is_found = ask.at, ask.method, history.is_found(ask.status)
         by_variant = {it.variant: it for it in record.entries}
-        plain_variant = f"{'dm'[crawler.mobile]}{page.carrier} {page.resource}".encode()
+        plain_variant = f"{'dm'[crawler.mobile]}{page.rest_of_line} {page.resource}".encode()
         variant = b"altered " + plain_variant if page.altered else plain_variant
         own, plain = (
             by_variant.get(variant),

@@ -43,7 +43,7 @@ def site_settings(
     return load_settings(given, base.home)
 
 
-class Listing(NamedTuple):
+class SitemapGuard(NamedTuple):
     guard: Callable[[Page], GuardSays] = lambda page: "clear"
     urls: Callable[[], Iterable[str]] = tuple
 
@@ -51,10 +51,10 @@ class Listing(NamedTuple):
 @contextmanager
 def sitemap_listing(
     settings: Settings, progress: Callable[[str], None], note: Callable[[str], None]
-) -> Iterator[Listing]:
+) -> Iterator[SitemapGuard]:
     """Gives the live cache's own walk and guard, on a throwaway database."""
     if not settings.sitemaps:
-        yield Listing()
+        yield SitemapGuard()
         return
     with TemporaryDirectory() as folder:
         given = {
@@ -72,4 +72,4 @@ def sitemap_listing(
                 if not guard.is_loaded():
                     raise ReplayError(str(error)) from error
                 note(str(error))
-            yield Listing(guard.check, lambda: (target.url for target in cache.targets.all()))
+            yield SitemapGuard(guard.check, lambda: (target.url for target in cache.targets.all()))

@@ -22,7 +22,7 @@ from .asks import Ask, Habits
 from .candidates import Choices, predicting, windows_to_try
 from .result import Policy
 from .simulation import Simulation, Slot
-from .site import Listing
+from .site import SitemapGuard
 from .spool import Shelf, Spool, number_of
 
 MOST_PLAYED_IN_FULL = 25_000  # requests, through every window of the sweep
@@ -51,7 +51,7 @@ def play_apart(
         for page, asks, weight in pages:
             simulation, slot = Simulation(window), Slot()
             for ask in asks:
-                page.carrier, page.altered = ask.carrier, ask.altered
+                page.rest_of_line, page.altered = ask.rest_of_line, ask.altered
                 simulation.play(slot, set(), page, ask, "clear")
             saved += weight * simulation.policy.saved
             wrong += weight * simulation.policy.wrong
@@ -59,8 +59,10 @@ def play_apart(
     return policies
 
 
-class Sweep:
-    def __init__(self, site: Settings, spool: Spool, listing: Listing, progress: Progress) -> None:
+class WindowSweep:
+    def __init__(
+        self, site: Settings, spool: Spool, listing: SitemapGuard, progress: Progress
+    ) -> None:
         self._site, self._spool, self._listing, self._progress = site, spool, listing, progress
         self._page_at = Pages(predicting(site, site)).of_url
         # Wrong answers come from the pages that return, which may be few. They are drawn apart.
@@ -117,7 +119,7 @@ class Sweep:
         doing = f"Playing {count(len(windows), 'window')}"
         for url, ask, key in _with_bar(spool.by_time(), len(spool), doing, self._progress):
             page = self._page_at(url)
-            page.carrier, page.altered = ask.carrier, ask.altered
+            page.rest_of_line, page.altered = ask.rest_of_line, ask.altered
             guard = self._listing.guard(page) if ask.crawler else "clear"
             its_slots = slots.take(number_of(page.origin + in_order(page.resource)))
             its_marks = marks.take(key) if predicts else its_marks

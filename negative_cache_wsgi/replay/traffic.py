@@ -43,7 +43,7 @@ class Traffic:
             if role == "page" or dead_for:
                 ask = Ask(line.at, line.status, line.method, crawler if line.anonymous else None)
                 if page:
-                    ask.carrier, ask.altered = page.carrier, page.altered
+                    ask.rest_of_line, ask.altered = page.rest_of_line, page.altered
                 place = (
                     (page.url, number_of(wide_form(page.resource))) if page else (line.target, 0)
                 )

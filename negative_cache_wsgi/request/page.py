@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from ..settings import Route, Settings
 from . import urls
+from .header_facts import HeaderFacts, HeaderReader
 from .routes import NO_ROUTE, Routes, without_params
-from .senders import Sender, Senders
 from .variables import Variables
 from .variants import Variants
 
@@ -30,8 +30,8 @@ class Page(Struct, gc=False):
     route: Route
     # Whatever else in the request line could change the origin's answer, such as the
     # endpoint of a prerender service. An entry answers only requests that agree on it.
-    carrier: str = ""
-    sender: Sender = Sender()
+    rest_of_line: str = ""
+    facts: HeaderFacts = HeaderFacts()
     # The origin sees something that the URL here leaves out: an ignored parameter, a bare "?",
     # another spelling of an escape, or a wish for another type than HTML. Its 404 then says nothing
     # about the plain URL.
@@ -79,7 +79,7 @@ class Pages:
     def __init__(self, settings: Settings) -> None:
         self.routes = Routes(settings.routes)
         self.variants = Variants(settings)
-        self._senders = Senders(settings, self.variants)
+        self._header_reader = HeaderReader(settings, self.variants)
         self._page_url = settings.page_url
         # The app need not check X-Forwarded-Host, and the worker would render what it named.
         self._undiscovering = {it: replace(it, discover_targets=False) for it in settings.routes}
@@ -126,17 +126,17 @@ class Pages:
         return None if route is NO_ROUTE and not anywhere else self._as_sent(request, path, route)
 
     def _as_sent(self, request: Variables, path: str, route: Route) -> Page | None:
-        sender = self._senders.of(request)
+        facts = self._header_reader.of(request)
         resource, sent, altered = request_path(request, path)
         if query := request.get("QUERY_STRING"):
             kept = without_params(urls.normalise_escapes(query), route.ignore_params)
             resource, altered = urls.join_query(resource, kept), altered or kept != query
-        if not sender.origin or resource[0] != "/" or len(resource) > urls.MAX_URL_LENGTH:
+        if not facts.origin or resource[0] != "/" or len(resource) > urls.MAX_URL_LENGTH:
             return None
-        altered = altered or not sender.wants_html
-        if sender.moved and route.discover_targets:
+        altered = altered or not facts.wants_html
+        if facts.moved and route.discover_targets:
             route = self._undiscovering[route]
-        return Page(sender.origin, sender.host, resource, route, sent, sender, altered)
+        return Page(facts.origin, facts.host, resource, route, sent, facts, altered)
 
     def _carried(self, request: Variables, anywhere: bool = False) -> Page | None:
         outer = self._as_sent(request, decoded_path(request), NO_ROUTE)
@@ -145,15 +145,15 @@ class Pages:
         path, _, query = outer.resource.partition("?")
         try:
             if callable(self._page_url):
-                page, carrier = self._named(self._page_url(request) or "", path, query)
+                page, rest_of_line = self._named(self._page_url(request) or "", path, query)
             elif self._page_url == "path":
-                page, carrier = self._in_path(path, query)
+                page, rest_of_line = self._in_path(path, query)
             else:
-                page, carrier = self._in_query(path, query)
+                page, rest_of_line = self._in_query(path, query)
         except ValueError:
             return None
-        page.carrier = f"{outer.origin} {carrier} {outer.carrier}"
-        page.sender = outer.sender
+        page.rest_of_line = f"{outer.origin} {rest_of_line} {outer.rest_of_line}"
+        page.facts = outer.facts
         page.altered |= outer.altered
         return None if page.route is NO_ROUTE and not anywhere else page
 
@@ -196,7 +196,7 @@ class Pages:
         return self._named(unquote_plus(value, errors="strict"), path, query)
 
     def _named(self, url: str, path: str, query: str) -> tuple[Page, str]:
-        """The rest of the request is the carrier."""
+        """With the rest of the request line."""
         if _READ_OTHERWISE.search(url):
             raise ValueError("the service may take the URL for another page")
         page = self.of_url(url)

@@ -39,12 +39,14 @@ class Variants:
     def _digest(self, *agreed: object) -> bytes:
         return hashlib.blake2b(ascii((self._rules, agreed)).encode(), digest_size=12).digest()
 
-    def of(self, request: Variables, mobile: bool, carrier: str, vary: tuple[str, ...]) -> bytes:
+    def of(
+        self, request: Variables, mobile: bool, rest_of_line: str, vary: tuple[str, ...]
+    ) -> bytes:
         keys = self._forwarded_keys if "HTTP_X_FORWARDED_HOST" in request else self.keys
         wanted = other_type_wanted(request)
-        digest = self._memoised(carrier, vary, wanted, *map(request.get, keys + vary))
+        digest = self._memoised(rest_of_line, vary, wanted, *map(request.get, keys + vary))
         return digest + (b"m" if mobile else b"d")
 
     def usual(self, request: Variables) -> tuple[bytes, bytes]:
-        """On desktop and on mobile, for an entry without a carrier or a Vary of its own."""
+        """On desktop and on mobile, for an entry with no `rest_of_line` and no Vary of its own."""
         return self.of(request, False, "", ()), self.of(request, True, "", ())

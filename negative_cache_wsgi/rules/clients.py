@@ -50,7 +50,7 @@ class Scope:
             return ROUTE_NOT_CACHED
         if self._is_never_stored(page.resource):
             return NEVER_STORED
-        return STAGING if page.sender.staging else None
+        return STAGING if page.facts.staging else None
 
 
 def _sitemap_pattern(location: str) -> str:
@@ -68,9 +68,11 @@ def variant_of(
 ) -> bytes:
     # Every order of a query's parameters shares one record, but not one entry.
     order = "" if in_order(page.resource) == page.resource else page.resource
-    if page.carrier or vary or page.altered or order:
-        return variants.of(request, mobile, page.carrier + order + " altered" * page.altered, vary)
-    return page.sender.variants[mobile]
+    if page.rest_of_line or vary or page.altered or order:
+        return variants.of(
+            request, mobile, page.rest_of_line + order + " altered" * page.altered, vary
+        )
+    return page.facts.variants[mobile]
 
 
 def entry_for(

@@ -118,7 +118,7 @@ class Evidence(Struct, gc=False):
 
 def witness_of(crawler: Crawler, page: Page) -> str:
     """Requests with other headers, such as a wrong token, may get another status."""
-    return f"{crawler.name} {page.sender.variants[0].hex()[:8]}"
+    return f"{crawler.name} {page.facts.variants[0].hex()[:8]}"
 
 
 def learn(settings: Settings, book: Book, evidence: Evidence) -> None:

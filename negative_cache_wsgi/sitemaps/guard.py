@@ -85,7 +85,7 @@ class Guard:
         if found != _PATH_MATCHES:
             return "clear" if found == _NO_MATCH else "error"
         named, listed_on_any_host, listed, is_target = self._details(key, host)
-        if not named or page.sender.forwarded_host not in (None, host):
+        if not named or page.facts.forwarded_host not in (None, host):
             listed, is_target = listed_on_any_host, True
         return "listed" if listed else "target" if self._any_target and is_target else "clear"
 
@@ -121,10 +121,10 @@ class Guard:
 
 def _may_have_other_readings(page: Page) -> bool:
     """Each takes a ":", "?" or "#", however it is escaped, or a path that a proxy has changed."""
-    resource, sender = page.resource, page.sender
+    resource, facts = page.resource, page.facts
     if ":" in resource or "%3" in resource or "%25" in resource or "%23" in resource:
         return True
-    rewritten = page.carrier[:1] == "/" or sender.forwarded_prefix or sender.original_urls
+    rewritten = page.rest_of_line[:1] == "/" or facts.forwarded_prefix or facts.original_urls
     return bool(rewritten or page.readings)
 
 
@@ -135,13 +135,13 @@ def _other_readings(page: Page) -> Iterator[tuple[str, str]]:
     resources = [page.resource]
     if (own := without_params(query, SERVICE_PARAMS)) != query:
         resources.append(urls.join_query(page.resource.partition("?")[0], own))
-    if page.carrier.startswith("/"):
-        resources.append(urls.join_query(page.carrier, query))
+    if page.rest_of_line.startswith("/"):
+        resources.append(urls.join_query(page.rest_of_line, query))
     if "%3F" in page.resource:
         resources.append(page.resource.replace("%3F", "?", 1))
-    if prefix := page.sender.forwarded_prefix[: urls.MAX_URL_LENGTH]:
+    if prefix := page.facts.forwarded_prefix[: urls.MAX_URL_LENGTH]:
         resources.append(urls.normalise_escapes("/" + prefix.strip("/")) + page.resource)
-    for original in page.sender.original_urls:
+    for original in page.facts.original_urls:
         resources.append(urls.normalise_escapes(original[: urls.MAX_URL_LENGTH]))
     for resource in resources:
         yield page.host if resource is page.resource else _ANY_HOST, resource

@@ -173,7 +173,7 @@ class Node:
             old,
             token=new_token(),
             layout=self._nodes.layout,
-            serial=max(old.serial, known) + 1,
+            serial=max(old.serial + 1, known),
             bans=Bans(),
             clock=old.clock or self._nodes.started_at,
         )

@@ -27,7 +27,7 @@ _LINK = re.compile(r'<([^<>]*)>((?:[^"<,]+|"[^"]*")*)')
 _NO_ROUTES = Routes(())
 
 
-class Unreadable(Exception):
+class UnreadablePage(Exception):
     """A render says nothing certain about its page."""
 
 
@@ -55,7 +55,7 @@ def read_verdict(
         markup = read_markup(content) if is_html else Markup()
         if verdict := _by_status(markup.status or 200):
             return verdict
-    except (Unreadable, ValueError) as error:
+    except (UnreadablePage, ValueError) as error:
         log.warning("No verdict on %s: %s", url, error)
         return ERROR
     now = clock()
@@ -68,19 +68,19 @@ def read_verdict(
 
 
 def whole_content(headers: Headers, body: bytes | str) -> bytes:
-    """A 200's content, up to the limit. Raises Unreadable if it is empty or cut short."""
+    """A 200's content, up to the limit. Raises UnreadablePage if it is empty or cut short."""
     head = ResponseHead("200", headers)
     content = body[:MAX_BODY_BYTES].encode("utf-8", "replace") if isinstance(body, str) else body
     # An HTTP client undoes the encoding, yet keeps the headers that describe it.
     decoded = isinstance(body, str) or head.gzipped or head.kept_encoding
     if head.gzipped and content.startswith(_GZIP_MAGIC):
         if (unzipped := gunzip(content, MAX_BODY_BYTES)) is None:
-            raise Unreadable("its gzip is broken or cut short.")
+            raise UnreadablePage("its gzip is broken or cut short.")
         content = unzipped
     elif not decoded and len(content) < min(head.length or 0, MAX_BODY_BYTES):
-        raise Unreadable(f"it ends after {len(content)} of {head.length} bytes.")
+        raise UnreadablePage(f"it ends after {len(content)} of {head.length} bytes.")
     if not content or content.isspace():
-        raise Unreadable("it is a 200 with no body.")
+        raise UnreadablePage("it is a 200 with no body.")
     return content[:MAX_BODY_BYTES]
 
 
@@ -89,7 +89,7 @@ def _fields(headers: Mapping[str, str] | Iterable[tuple[str, str]]) -> HeaderMap
     for name, value in headers.items() if hasattr(headers, "items") else headers:
         size += len(f"{name}: {value}")
         if size > MAX_HEADER_BYTES:
-            raise Unreadable(f"its headers are longer than {MAX_HEADER_BYTES >> 10} KiB.")
+            raise UnreadablePage(f"its headers are longer than {MAX_HEADER_BYTES >> 10} KiB.")
         fields.add(name, " ".join(str(value).split()))
     return fields
 
@@ -101,7 +101,7 @@ def _by_status(status: int) -> str | None:
     if 300 <= status < 400 and status != 304:
         return "redirect"
     if status != 200:
-        raise Unreadable(f"its status is {status!r}.")
+        raise UnreadablePage(f"its status is {status!r}.")
     return None
 
 

@@ -21,7 +21,7 @@ from ..settings.loading import settings_error
 from ..sitemaps.walker import Walker
 from ..support.background import Result, log
 from ..support.threads import Threads
-from .reading import MAX_BODY_BYTES, Unreadable, read_verdict, whole_content
+from .reading import MAX_BODY_BYTES, UnreadablePage, read_verdict, whole_content
 from .registry import Targets
 
 RENDER_KEY = "negative_cache.render"
@@ -81,7 +81,7 @@ def verdict_on_this_thread(cache: Host, url: str) -> str:
         return read_verdict(
             url, *_as_response(result), runtime.pages.routes, lambda: runtime.now() / 1000
         )
-    except Unreadable as error:
+    except UnreadablePage as error:
         log.warning("No verdict on %s: %s", url, error)
     except BaseException as error:  # An app may even call sys.exit().
         log.warning("Could not render %s: %s: %s", url, type(error).__name__, error)
@@ -92,7 +92,7 @@ def verdict_on_this_thread(cache: Host, url: str) -> str:
 def render_through_origin(cache: Host, url: str) -> Rendered:
     """Googlebot's GET of `url`, past the cache. Only a 200's body is read.
 
-    Raises what the origin raises, and Unreadable for a snapshot or a broken 200.
+    Raises what the origin raises, and UnreadablePage for a snapshot or a broken 200.
     """
     return _on_another_thread(lambda: _ask_origin(cache, url))
 
@@ -112,11 +112,11 @@ def _ask_origin(cache: Host, url: str) -> Rendered:
         request, lambda status: 2 * MAX_BODY_BYTES if status == 200 else -1
     )
     if response.snapshot:
-        raise Unreadable(f"it is a snapshot. Render anew when environ[{RENDER_KEY!r}] is set.")
+        raise UnreadablePage(f"it is a snapshot. Render anew when environ[{RENDER_KEY!r}] is set.")
     body = b""
     if response.status == 200:
         if encoding := ResponseHead(response.status_line, response.headers).kept_encoding:
-            raise Unreadable(f"it is encoded as {encoding!r}, though only gzip was accepted.")
+            raise UnreadablePage(f"it is encoded as {encoding!r}, though only gzip was accepted.")
         body = whole_content(response.headers, response.body)
     headers = [header for header in response.headers if header[0].lower() not in _AS_SENT]
     return Rendered(response.status, headers, body)

@@ -6,7 +6,7 @@ import pytest
 
 from negative_cache_wsgi import StoreError
 from negative_cache_wsgi.metrics import dead_pages, journal, page_tallies
-from negative_cache_wsgi.metrics.journal import Seen
+from negative_cache_wsgi.metrics.journal import Event
 from negative_cache_wsgi.metrics.page_tallies import name_of
 from negative_cache_wsgi.request.crawlers import Crawler
 from negative_cache_wsgi.rules.decisions import MISS
@@ -28,7 +28,7 @@ def flood(site, name, urls):
     runtime = site.cache.runtime
     for number in range(urls):
         page = runtime.pages.of_url(f"{SHOP}/{name}/{number}")
-        runtime.journal.add(Seen(page, CRAWLER, "GET", 404, runtime.now(), MISS, 10))
+        runtime.journal.add(Event(page, CRAWLER, "GET", 404, runtime.now(), MISS, 10))
 
 
 def requests_by_path(site):

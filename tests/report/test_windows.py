@@ -9,7 +9,7 @@ import pytest
 
 from negative_cache_wsgi.metrics import sample
 from negative_cache_wsgi.metrics.catalog import CACHE
-from negative_cache_wsgi.metrics.journal import Seen
+from negative_cache_wsgi.metrics.journal import Event
 from negative_cache_wsgi.request.crawlers import GOOGLEBOT
 from negative_cache_wsgi.rules.decisions import MISS
 from negative_cache_wsgi.settings import DAY_MS, HOUR_MS, MINUTE_MS
@@ -67,7 +67,7 @@ def journalled(workers, steps):
             runtime.pages.of_url(SHOP + step.target),
             runtime.engine.identify(step.agent),
         )
-        runtime.journal.add(Seen(page, crawler, step.method, step.status, step.at, MISS, 0))
+        runtime.journal.add(Event(page, crawler, step.method, step.status, step.at, MISS, 0))
         if number % 501 == 0:
             runtime.journal.flush()
     for site in workers:

@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from negative_cache_wsgi.request.crawlers import Crawler
+from negative_cache_wsgi.request.header_facts import HeaderFacts
 from negative_cache_wsgi.request.page import Page
 from negative_cache_wsgi.request.routes import NO_ROUTE
-from negative_cache_wsgi.request.senders import Sender
 from negative_cache_wsgi.rules import decisions as d
 from negative_cache_wsgi.rules import leases
 from negative_cache_wsgi.rules.clients import Scope, is_crawl
@@ -51,7 +51,9 @@ def test_what_is_a_crawl(crawler, method, anonymous, expected):
     ],
 )
 def test_which_crawls_bypass_the_store(enabled, route, staging, expected):
-    page = Page("https://shop.example", "shop.example", "/", route, sender=Sender(staging=staging))
+    page = Page(
+        "https://shop.example", "shop.example", "/", route, facts=HeaderFacts(staging=staging)
+    )
 
     assert Scope(Settings(enabled=enabled)).bypass(page) is expected
 

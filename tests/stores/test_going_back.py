@@ -131,3 +131,18 @@ def test_a_dead_node_keeps_no_doubt_from_a_healthy_one(make_site, memcached, mon
         site.tend()
         assert hits(site, paths) == on_first
         site.cache.close()
+
+
+def test_two_stores_on_one_database_do_not_keep_emptying_each_other(make_site, memcached, redis):
+    """As during a move from one to the other."""
+    sites = make_site(memcached=[memcached.address]), make_site(redis=redis.url)
+    sites[0].cache.invalidate()
+    for site in sites * 2:
+        site.tend()
+    for site in sites:
+        wait_for_hits(site, PATHS)
+
+    for site in sites * 2:
+        site.tend()
+
+    assert [hits(site, PATHS) for site in sites] == [set(PATHS)] * 2

@@ -10,7 +10,7 @@ import tracemalloc
 import pytest
 
 from negative_cache_wsgi.metrics.page_tallies import PageTallies
-from negative_cache_wsgi.request.senders import Senders
+from negative_cache_wsgi.request.header_facts import HeaderReader
 from negative_cache_wsgi.request.variants import Variants
 from negative_cache_wsgi.settings.loading import load_settings
 from negative_cache_wsgi.stores import bodies
@@ -155,12 +155,12 @@ def test_a_worker_keeps_nothing_for_each_request_in_a_flood_of(flood, tmp_path):
 @pytest.mark.parametrize(("requests", "padding"), [(8000, 0), (300, 20_000)])
 def test_a_flood_of_distinct_headers_is_not_remembered(requests, padding):
     settings = load_settings({})
-    senders = Senders(settings, Variants(settings))
+    header_facts = HeaderReader(settings, Variants(settings))
     request = {"wsgi.url_scheme": "https", "HTTP_HOST": "shop.example"}
     tracemalloc.start()
     try:
         for number in range(requests):
-            senders.of({**request, "HTTP_ACCEPT_ENCODING": f"{'x' * (300 + padding)}{number}"})
+            header_facts.of({**request, "HTTP_ACCEPT_ENCODING": f"{'x' * (300 + padding)}{number}"})
         kept, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

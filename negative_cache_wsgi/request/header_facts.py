@@ -14,7 +14,7 @@ _MAX_KNOWN = 1024
 _MAX_KNOWN_CHARACTERS = 1024
 
 
-class Sender(Struct, frozen=True, gc=False):
+class HeaderFacts(Struct, frozen=True, gc=False):
     origin: str = ""  # as the client named it; empty if the Host would not make a URL
     host: str = ""
     moved: bool = False  # these are from X-Forwarded-Host, and the Host is another
@@ -28,26 +28,26 @@ class Sender(Struct, frozen=True, gc=False):
     variants: tuple[bytes, bytes] = (b"", b"")
 
 
-class Senders:
+class HeaderReader:
     def __init__(self, settings: Settings, variants: Variants) -> None:
         self._variants = variants
         self._staging = (header_key(settings.staging_header),) if settings.staging_header else ()
         keys = (*_PLACE, "HTTP_ACCEPT", "HTTP_ACCEPT_ENCODING", *self._staging, *variants.keys)
         self._keys = tuple(dict.fromkeys(keys))
-        self._known: dict[tuple[str | None, ...], Sender] = {}
+        self._known: dict[tuple[str | None, ...], HeaderFacts] = {}
 
-    def of(self, request: Variables) -> Sender:
+    def of(self, request: Variables) -> HeaderFacts:
         values = (*map(request.get, self._keys),)
         return self._known.get(values) or self._meet(values, request)
 
-    def _meet(self, values: tuple[str | None, ...], request: Variables) -> Sender:
+    def _meet(self, values: tuple[str | None, ...], request: Variables) -> HeaderFacts:
         # Only what it is remembered by, so that nothing else can pass to another request.
         headers = {key: x for key, x in zip(self._keys, values, strict=True) if x is not None}
         authority = headers.get("HTTP_HOST") or f"{request['SERVER_NAME']}:{request['SERVER_PORT']}"
         place = urls.origin_and_host(headers[SCHEME], authority[: urls.MAX_AUTHORITY_LENGTH])
         forwarded_host = headers.get("HTTP_X_FORWARDED_HOST")
         public = place and _public_place(headers[SCHEME], place[1], forwarded_host or "")
-        sender = Sender(
+        facts = HeaderFacts(
             *public or place or ("", ""),
             moved=bool(public),
             staging=not headers.keys().isdisjoint(self._staging),
@@ -61,8 +61,8 @@ class Senders:
         if headers.get("HTTP_HOST") and len(repr(values)) <= _MAX_KNOWN_CHARACTERS:
             if len(self._known) >= _MAX_KNOWN:
                 self._known.clear()
-            self._known[values] = sender
-        return sender
+            self._known[values] = facts
+        return facts
 
 
 def _public_place(scheme: str, host: str, forwarded_host: str) -> tuple[str, str] | None:
