@@ -1,10 +1,13 @@
+import gc
 import secrets
+import shutil
 import zlib
 from collections import defaultdict
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from .support.head_start import create_tables, share_compiled_statements
 from .support.servers import SHARED_DATA, Memcached, PostgreSQL, Redis
 from .support.site import Clock, Origin, Site
 
@@ -18,7 +21,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _SET_UPS = ("store", "protocol")
-_ALWAYS_EVERYWHERE = ("tests/stores/", "tests/system/test_state_machine.py")
+_ALWAYS_EVERYWHERE = ("tests/stores/test_contract.py", "tests/system/test_state_machine.py")
+# Elsewhere a database begins as a copy of one that has the tables.
+_CREATE_THEIR_TABLES = ("tests/database/", "tests/cli/")
 
 
 def pytest_addoption(parser):
@@ -42,6 +47,27 @@ def pytest_collection_modifyitems(config, items):
         kept = played[zlib.crc32(played[0].name.encode()) % len(played)]
         spare.update(item for item in played if item is not kept)
     items[:] = [item for item in items if item not in spare]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _head_start():
+    # Or each full collection would look through pytest's objects, and every imported framework's.
+    gc.collect()
+    gc.freeze()
+    with pytest.MonkeyPatch.context() as patch:
+        share_compiled_statements(patch)
+        yield
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    return create_tables(tmp_path_factory.mktemp("template"))
+
+
+@pytest.fixture(scope="session")
+def postgresql_template(postgresql, tmp_path_factory):
+    url = create_tables(tmp_path_factory.mktemp("template"), database=postgresql.new_database())
+    return url.rpartition("/")[2]
 
 
 @pytest.fixture(scope="session")
@@ -75,11 +101,15 @@ def site_class():
 
 
 @pytest.fixture
-def make_site(site_class, tmp_path, caplog):
+def make_site(site_class, tmp_path, caplog, sqlite_template, request):
     """Each call is another worker of one site: the same origin, clock, database and namespace."""
     origin, clock, namespace, sites = Origin(), Clock(), secrets.token_hex(8), []
 
     def make(**settings):
+        file = tmp_path / "cache.sqlite3"
+        opens_the_file = settings.get("sync", True) and "database" not in settings
+        if opens_the_file and not file.exists() and not _creates_its_tables(request):
+            shutil.copy(sqlite_template, file)
         sites.append(site_class(tmp_path, origin, clock, **{"namespace": namespace, **settings}))
         return sites[-1]
 
@@ -110,9 +140,16 @@ def database(request):
 
 
 def _database(request):
-    if request.param == "postgresql":
-        return {"database": request.getfixturevalue("postgresql").new_database()}
-    return {}
+    if request.param != "postgresql":
+        return {}
+    server = request.getfixturevalue("postgresql")
+    if _creates_its_tables(request):
+        return {"database": server.new_database()}
+    return {"database": server.new_database(request.getfixturevalue("postgresql_template"))}
+
+
+def _creates_its_tables(request):
+    return request.node.nodeid.startswith(_CREATE_THEIR_TABLES)
 
 
 @pytest.fixture

@@ -153,12 +153,12 @@ class PostgreSQL(Server):
     def url(self, database):
         return f"postgresql://postgres@{self.address}/{database}"
 
-    def new_database(self):
+    def new_database(self, template="template1"):
         import psycopg
 
         name = f"test_{secrets.token_hex(6)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def __exit__(self, *_):
