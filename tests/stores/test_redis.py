@@ -248,6 +248,7 @@ def test_a_user_is_told_the_least_acl_that_runs(make_site, server):
     ask(server, "ACL LOG", "RESET")
 
     site = make_site(redis=url)
+    wait_for_hits(site, ["/once-the-refused-invalidations-are-made-good"])
     flood(site, 60)
     wait_for_hits(site, PATHS)
     assert site.cache.purge(SHOP + PATHS[0])
