@@ -1,13 +1,14 @@
 import gc
 import secrets
 import shutil
+import signal
 import zlib
 from collections import defaultdict
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from .support.head_start import create_tables, share_compiled_statements
+from .support.head_start import create_tables, discard, share_compiled_statements
 from .support.servers import SHARED_DATA, Memcached, PostgreSQL, Redis
 from .support.site import Clock, Origin, Site
 
@@ -20,8 +21,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_SET_UPS = ("store", "protocol")
-_ALWAYS_EVERYWHERE = ("tests/stores/test_contract.py", "tests/system/test_state_machine.py")
+_SET_UPS = ("store", "database", "protocol")
+_STATE_MACHINE = "tests/system/test_state_machine.py"
+_ALWAYS_EVERYWHERE = ("tests/database/", "tests/stores/test_contract.py", _STATE_MACHINE)
 # Elsewhere a database begins as a copy of one that has the tables.
 _CREATE_THEIR_TABLES = ("tests/database/", "tests/cli/")
 
@@ -32,8 +34,15 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would the servers that it is meant to stop.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 def pytest_collection_modifyitems(config, items):
-    """Each story is played on one store, through one protocol. Its name picks them."""
+    """Each story is played on one store and database, through one protocol. Its name picks them."""
+    # The longest go first, or one worker would be left to finish them alone.
+    items.sort(key=lambda item: not item.nodeid.startswith(_STATE_MACHINE))
     if config.getoption("everywhere"):
         return
     stories = defaultdict(list)
@@ -115,7 +124,7 @@ def make_site(site_class, tmp_path, caplog, sqlite_template, request):
 
     yield make
     for site in sites:
-        site.cache.close()
+        discard(site)
     # The middleware survives its own bugs, so a test has to look for them in the log.
     for record in caplog.get_records("call"):
         assert not record.getMessage().startswith(

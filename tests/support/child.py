@@ -4,7 +4,12 @@ import multiprocessing
 import traceback
 
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["negative_cache_wsgi.middleware", "psycopg", "pytest"])
+_processes.set_forkserver_preload(
+    [
+        *("negative_cache_wsgi.middleware", "psycopg", "pytest", "hypothesis", "werkzeug.test"),
+        *("sqlalchemy.dialects.sqlite", "sqlalchemy.dialects.postgresql", "django.test"),
+    ]
+)
 _PATIENCE_S = 60
 
 

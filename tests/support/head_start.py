@@ -1,7 +1,4 @@
-"""Work that every test's new site would repeat, done once in each process.
-
-Compiling SQL and creating the tables take several times as long as a typical story.
-"""
+"""Spares each test's site the work that would take several times as long as its story."""
 
 from copy import copy
 from functools import partial
@@ -45,3 +42,11 @@ def create_tables(folder, **settings):
     site.cache.runtime.database.close_idle()
     site.cache.close()
     return site.settings["database"]
+
+
+def discard(site):
+    """Closes it without saving its counters and histories, which nobody is left to read."""
+    for runtime in site.cache._runtimes.values():
+        runtime.metrics._saving.run_once = runtime.journal.flush = lambda: None
+        runtime.histories.save = lambda: None
+    site.cache.close()

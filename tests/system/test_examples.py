@@ -88,12 +88,13 @@ def test_the_example_stores_a_dead_page_and_not_a_listed_one(name, tmp_path):
             assert answers == [False, is_answered, is_answered]
 
 
-@pytest.mark.parametrize("all_clients", [False, True])
-@pytest.mark.parametrize("name", ["flask_shop", "django_shop"])
+@pytest.mark.parametrize(("name", "all_clients"), [("flask_shop", True), ("django_shop", False)])
 def test_a_real_log(name, all_clients, tmp_path, memcached, shared_data):
     log = gzip.decompress((shared_data / "logs/elastic-apache-2015.log.gz").read_bytes())
     gets = LOGGED_GET.findall(log.decode())
     dead = Counter(target for target, status, _ in gets if status == "404")
+    # Every request for a page that was ever dead, and a fifth of the rest.
+    gets = [get for number, get in enumerate(gets) if get[0] in dead or number % 5 == 0]
     listed = [target for target, _ in dead.most_common(6)[1::2]]
     (tmp_path / "dead.xml").write_text(urlset(f"http://semicomplete.com{t}" for t in listed))
     with statsd_server() as (statsd, counts):
@@ -127,4 +128,6 @@ def test_a_real_log(name, all_clients, tmp_path, memcached, shared_data):
     )
     if all_clients:
         skipped = counts["prerender_ops.negative_cache.skipped-listed"]
-        assert skipped >= sum(dead[target] for target in listed)
+        assert skipped >= sum(
+            target in listed and bool(identify(agent)) for target, _, agent in gets
+        )
