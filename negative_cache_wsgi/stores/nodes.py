@@ -149,7 +149,8 @@ class Node:
                 self.learn(epoch.serial)
                 self._last = last = spelt, replace(epoch, bans=bans)
                 return last
-            successor = self._successor(epoch or _NO_EPOCH, known)
+            # Drops on an empty node are not counted, so the lost data must stay behind for good.
+            successor = self._successor(epoch or Epoch(b"", serial=known), known)
             with contextlib.suppress(NoRoom):
                 self._put(self.epoch_key, spelt, _spell(successor))
             if spelt is not None and not is_ours:

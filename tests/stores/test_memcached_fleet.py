@@ -7,6 +7,7 @@ import signal
 import socket
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,12 @@ class WarmMemcached(Memcached):
                 shutil.chown(path, "nobody")
         return super().start()
 
+    def stop(self):
+        super().stop()
+        # It ignores its file if it starts within the second in which it stopped.
+        second = int(time.time())
+        wait_until(lambda: time.time() > second + 1.01)
+
 
 @pytest.fixture
 def nodes():
@@ -51,8 +58,8 @@ def warm_node():
     with tempfile.TemporaryDirectory() as folder:
         node = WarmMemcached(Path(folder)).start()
         yield node
-        node.stop_signal = signal.SIGKILL
-        node.stop()
+        node.signal(signal.SIGKILL)
+        node.process.wait(30)
 
 
 @pytest.fixture
@@ -223,14 +230,16 @@ def test_a_verdict_recorded_while_a_node_hung_drops_the_entry_afterwards(nodes, 
     wait_until(lambda: not site.crawl(second).from_storage, 10, what="the entry to go")
 
 
-@pytest.mark.parametrize("how", ["purge", "invalidate"])
+@pytest.mark.parametrize("how", ["purge", "purge while it is empty", "invalidate"])
 def test_a_node_that_returns_with_old_data_brings_nothing_back(warm_node, make_host, how):
     site = make_host(warm_node)
     wait_for_hits(site, PATHS)
     with stopped(warm_node):
         backup = shutil.copytree(warm_node.files, warm_node.files.with_name("backup"))
 
-    if how == "purge":
+    if how.endswith("empty"):
+        ask(warm_node, "flush_all")
+    if how.startswith("purge"):
         site.cache.purge(SHOP + PATHS[0])
     else:
         site.cache.invalidate()
