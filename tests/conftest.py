@@ -35,6 +35,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
+    gc.set_threshold(20_000)
     # A shell's background job ignores SIGINT, and so would the servers that it is meant to stop.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 

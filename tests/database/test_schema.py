@@ -110,9 +110,7 @@ def test_a_newer_schema_is_refused_and_left_untouched(
     assert (contents(engine), files()) == before
 
 
-def test_a_newer_schema_shuts_the_guard_over_entries_in_memcached(
-    make_site, database, engine, memcached
-):
+def test_a_newer_schema_stops_answers_from_memcached(make_site, database, engine, memcached):
     settings = {"memcached": [memcached.address], **database}
     make_site(**settings).crawl("/old-hat")
     upgrade(engine)
@@ -120,7 +118,7 @@ def test_a_newer_schema_shuts_the_guard_over_entries_in_memcached(
     site = make_site(sync=False, **settings)
 
     assert not site.crawl("/old-hat").from_storage
-    assert site.outcomes == {"guard-error": 1}
+    assert site.outcomes == {"read-failed": 1}  # It cannot learn which drops the node has missed.
 
 
 def side_effects_of_building(_, settings):
