@@ -44,6 +44,7 @@ class Memcached:
             no_delay=not isinstance(address, str),
             default_noreply=False,
         )
+        self._last_read: dict[bytes, tuple[bytes, bytes]] = {}  # Its versions save a swap its read.
         try:
             self._client.version()  # which connects
         except BaseException:
@@ -51,7 +52,8 @@ class Memcached:
             raise
 
     def read(self, keys: Sequence[bytes]) -> Sequence[bytes | None]:
-        return [*map(self._client.get_many(keys).get, keys)]
+        self._last_read = found = self._client.gets_many(keys)
+        return [found[key][0] if key in found else None for key in keys]
 
     def write(self, key: bytes, value: bytes, keep_s: int) -> None:
         _storing(self._client.set, key, value, _expiry(keep_s))
@@ -65,6 +67,9 @@ class Memcached:
         self._client.add(key, value, _expiry(keep_s), noreply=True)
 
     def swap(self, key: bytes, old: bytes, new: bytes, keep_s: int) -> bool:
+        found, version = self._last_read.pop(key, (None, None))
+        if found == old and _storing(self._client.cas, key, new, version, _expiry(keep_s)):
+            return True
         found, version = self._client.gets(key)
         return found == old and _storing(self._client.cas, key, new, version, _expiry(keep_s))
 

@@ -178,7 +178,6 @@ class Records(Struct):
     def resend(self, node: Node, keys: Sequence[bytes]) -> None:
         if pages := [key for key in keys if not key.startswith(node.epoch_key)]:
             self._send_drops(node, pages, None)
-            node.count_drop()  # An earlier try may have got as far as the records.
         for key in sorted({*keys} - {*pages}):
             prefix = bytes.fromhex(key.removeprefix(node.epoch_key).decode()).decode()
             node.ban(Ban("invalidation", self.now(), prefix=prefix))
@@ -222,11 +221,11 @@ class Records(Struct):
             self.histories.note(key, History(found_at=self.now()))
 
     def _send_drops(self, node: Node, keys: list[bytes], what_stays: WhatStays | None) -> bool:
-        """A read and a write for all the keys, and a third round trip if there was an entry."""
+        """A read and a write for all the keys, and a third round trip to count the drop."""
         self._learn_serial(node)
         now, found = self.now(), False
         for start in range(0, len(keys), _KEYS_AT_ONCE):
-            some, items, is_real = keys[start : start + _KEYS_AT_ONCE], [], False
+            some, items = keys[start : start + _KEYS_AT_ONCE], []
             # As they are now: during a render, other requests may have added to them.
             values, epoch = node.read(*some)
             for key, value in zip(some, values, strict=False):
@@ -236,12 +235,10 @@ class Records(Struct):
                 if old.history.dead_since or not old.history.found_at:
                     self.histories.note(key, new.history)
                 found |= bool(old.entries)
-                is_reserved = value is not None and old.history == _NO_RECORD.history
-                # A purge also counts where a first 404 may be on its way.
-                is_real |= bool(old.entries) or (is_reserved and not what_stays)
             node.run(_write_all, items)
-            if is_real:
-                node.count_drop(epoch)
+        # A purge counts even without an entry: another copy of the server may have one.
+        if found or not what_stays:
+            node.count_drop(epoch)
         return found
 
     def _swap(

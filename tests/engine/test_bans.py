@@ -141,8 +141,8 @@ def test_a_purge_covers_every_order_of_parameters_which_share_no_entry(site):
     assert hits(site, ["/p?b=2&a=1", "/p?a=1&b=2"]) == set()
 
 
-@pytest.mark.parametrize(("stored", "round_trips"), [(False, 2), (True, 3)])
-def test_a_purge_of_all_spellings_takes_two_or_three_round_trips(site, stored, round_trips):
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_purge_of_all_spellings_takes_three_round_trips(site, stored):
     runtime, operations = site.cache.runtime, []
     for job in (runtime._tending, runtime._forwarding):
         job.stop()
@@ -151,4 +151,4 @@ def test_a_purge_of_all_spellings_takes_two_or_three_round_trips(site, stored, r
     runtime.nodes.only.run = lambda *operation: operations.append(operation) or run(*operation)
 
     assert site.cache.purge(f"{SHOP}/hat") is stored
-    assert len(operations) == round_trips
+    assert len(operations) == 3

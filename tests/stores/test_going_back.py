@@ -146,3 +146,18 @@ def test_two_stores_on_one_database_do_not_keep_emptying_each_other(make_site, m
         site.tend()
 
     assert [hits(site, PATHS) for site in sites] == [set(PATHS)] * 2
+
+
+def test_a_purge_on_a_copy_that_lacks_the_entry_holds_when_the_original_is_back(make_site, redis):
+    site = make_site(redis=redis.url)
+    wait_for_hits(site, PATHS)
+    runtime = site.cache.runtime
+    keys = ask(redis, "KEYS", runtime.nodes.prefix + b"*")
+    original = {key: ask(redis, "DUMP", key) for key in keys}
+    ask(redis, "DEL", runtime.records.place(runtime.pages.of_url(SHOP + PATHS[0]))[1])
+
+    assert not site.cache.purge(SHOP + PATHS[0])
+    for key, dumped in original.items():
+        ask(redis, "RESTORE", key, 0, dumped, "REPLACE")
+
+    assert not site.crawl(PATHS[0]).from_storage
