@@ -142,9 +142,14 @@ def objects_kept_by(_, flood, folder):
         return sys.getallocatedblocks(), names.keys()
 
     before, names = objects_after(range(WARM_UP))
-    after, later_names = objects_after(range(WARM_UP, WARM_UP + MEASURED))
-    assert later_names == names
-    return after - before
+    # A leak shows in every stretch. A background job's first query shows in only one.
+    for start in range(WARM_UP, WARM_UP + 3 * MEASURED, MEASURED):
+        after, later_names = objects_after(range(start, start + MEASURED))
+        assert later_names == names
+        kept, before = after - before, after
+        if kept < MEASURED / 3:
+            break
+    return kept
 
 
 @pytest.mark.parametrize("flood", FLOODS)
